@@ -1,0 +1,1 @@
+"""The file format that the exporter writes and a device reads."""

@@ -1,0 +1,1 @@
+"""From a PyTorch classifier to the graphs of a bundle."""

@@ -1,0 +1,1 @@
+"""The method's arithmetic, in PyTorch, written once for experiments and for export."""

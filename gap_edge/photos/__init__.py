@@ -1,0 +1,1 @@
+"""Find, decode and preprocess photos, the same way on both sides."""

@@ -1,0 +1,1 @@
+"""The device side: activation cache, engines, loop and classifier. No PyTorch."""

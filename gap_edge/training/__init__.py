@@ -1,0 +1,1 @@
+"""Source training, the replicator's GAN and the reference loop, in PyTorch."""
