@@ -1,0 +1,61 @@
+"""Match the class names that people type, or give to folders, with a model's."""
+
+import difflib
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from gap_edge.errors import InputError
+
+_MOST_SHOWN = 8
+
+
+def match_classes(names: Iterable[str], classes: Sequence[str]) -> list[int]:
+    """The index in `classes` of each name.
+
+    Where only one class can be meant, case, Unicode form and the choice of space, hyphen or
+    underscore do not matter.
+    """
+    exact = {name: index for index, name in enumerate(classes)}
+    loose = defaultdict(list)
+    for index, name in enumerate(classes):
+        loose[_loosen(name)].append(index)
+
+    matched: dict[int, str] = {}
+    indices, unknown = [], []
+    for name in names:
+        fits = [exact[name]] if name in exact else loose.get(_loosen(name), [])
+        if len(fits) != 1:
+            unknown.append(name)
+            continue
+        if matched.setdefault(fits[0], name) != name:
+            raise InputError(
+                f"{matched[fits[0]]!r} and {name!r} both mean the class {classes[fits[0]]!r}. "
+                "Merge them."
+            )
+        indices.append(fits[0])
+    if unknown:
+        raise InputError(_explain(unknown, classes))
+    return indices
+
+
+def _loosen(name: str) -> str:
+    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
+
+
+def _explain(unknown: Sequence[str], classes: Sequence[str]) -> str:
+    problem = f"The model has no class named {_some(unknown)}."
+    if all(name == str(index) for index, name in enumerate(classes)):
+        return (
+            f"{problem} Its classes are numbered from 0 to {len(classes) - 1}; give their names "
+            "to export with --classes."
+        )
+    close = difflib.get_close_matches(unknown[0], classes, n=1)
+    hint = f" Is {unknown[0]!r} meant to be {close[0]!r}?" if close else ""
+    return f"{problem}{hint} Use the model's names: {_some(classes)}."
+
+
+def _some(names: Sequence[str]) -> str:
+    shown = ", ".join(repr(name) for name in names[:_MOST_SHOWN])
+    return shown if len(names) <= _MOST_SHOWN else f"{shown} and {len(names) - _MOST_SHOWN} more"
