@@ -26,8 +26,8 @@ def trace(piece: Piece, examples: Sequence[Mapping[str, Tensor]]) -> ir.Model:
     """The piece as a graph with an input `x` per tensor read and an output `out/y` per result.
 
     A dimension whose size differs between the examples is dynamic, and dimensions that differ in
-    the same way are one and the same, across traces too. `detach` leaves no mark in the graph: a value that must
-    pass no gradient has to be an input.
+    the same way are one and the same, across traces too. `detach` leaves no mark in the graph: a
+    value that must pass no gradient has to be an input.
     """
     names = list(examples[0])
     dynamic = [_dynamic_axes([example[name] for example in examples]) for name in names]
