@@ -20,12 +20,12 @@ def match_classes(names: Iterable[str], classes: Sequence[str]) -> list[int]:
     exact = {name: index for index, name in enumerate(classes)}
     loose = defaultdict(list)
     for index, name in enumerate(classes):
-        loose[_loosen(name)].append(index)
+        loose[loose_name(name)].append(index)
 
     matched: dict[int, str] = {}
     indices, unknown = [], []
     for name in names:
-        fits = [exact[name]] if name in exact else loose.get(_loosen(name), [])
+        fits = [exact[name]] if name in exact else loose.get(loose_name(name), [])
         if len(fits) != 1:
             unknown.append(name)
             continue
@@ -40,7 +40,8 @@ def match_classes(names: Iterable[str], classes: Sequence[str]) -> list[int]:
     return indices
 
 
-def _loosen(name: str) -> str:
+def loose_name(name: str) -> str:
+    """The same for all the ways to type one name."""
     return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
 
 

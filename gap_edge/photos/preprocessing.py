@@ -28,7 +28,8 @@ class Preprocessing(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     Sizes are (height, width); a single number stands for both, and no `resize` means `size`.
     `fit` says how a picture of another shape gets to `resize`: "stretch" distorts it, "crop"
     scales it until it covers that frame, and "pad" until it fits inside, on black. `mean` and
-    `std` apply to values from 0 to 1, in the order of `channels`.
+    `std` apply to values from 0 to 1, in the order of `channels`. "grey" gives one channel, or
+    three equal ones if there are three means.
 
     torchvision's Resize(256) and CenterCrop(224) is `Preprocessing((224, 224), "crop", 256)`.
     """
@@ -60,7 +61,7 @@ class Preprocessing(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     @property
     def shape(self) -> tuple[int, int, int]:
         """The (channels, height, width) of the result."""
-        return (1 if self.channels == "grey" else 3, *self.size)
+        return (len(self.mean), *self.size)
 
     def describe(self) -> str:
         """All of the settings, on one line."""
@@ -137,14 +138,14 @@ class Preprocessing(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def _normalise(self, image: Image.Image) -> np.ndarray:
         pixels = np.atleast_3d(np.asarray(image.convert("L" if self.channels == "grey" else "RGB")))
         planes = pixels.transpose(2, 0, 1)[:: -1 if self.channels == "bgr" else 1]
-        values = planes.astype(np.float32, order="C")
+        values = np.broadcast_to(planes, self.shape).astype(np.float32, order="C")
         values /= 255
         values -= np.array(self.mean, np.float32)[:, None, None]
         values /= np.array(self.std, np.float32)[:, None, None]
         return values
 
     def _check_per_channel(self, name: str, values: tuple[float, ...], least: float) -> None:
-        count = self.shape[0]
+        count = 1 if self.channels == "grey" and np.size(self.mean) != 3 else 3
         if not isinstance(values, tuple) or len(values) != count:
             raise InvalidPreprocessing(
                 f"{name} needs a tuple of {count} for {self.channels} input, one number a channel."
@@ -173,4 +174,5 @@ def _check_sides(name: str, sides: tuple[int, int]) -> None:
 
 
 def _sides(sides: tuple[int, int]) -> str:
-    return f"{sides[0]}x{sides[1]}"
+    height, width = sides
+    return f"{height}x{width}" if height == width else f"{height} high by {width} wide"

@@ -1,0 +1,161 @@
+"""Read the preprocessing that a model was trained with."""
+
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from gap_edge.errors import InputError
+from gap_edge.photos import Preprocessing
+from gap_edge.photos.names import loose_name
+from gap_edge.userfiles import text as plain
+
+_SETTINGS = ("size", "height", "width", "fit", "resize", "interpolation", "mean", "std", "channels")
+_OTHER_NAMES = {
+    **dict.fromkeys(("input size", "image size", "img size", "crop size", "crop"), "size"),
+    **dict.fromkeys(("resize mode", "crop mode", "mode"), "fit"),
+    **dict.fromkeys(("channel order", "color order", "colour order"), "channels"),
+    "resize size": "resize",
+    "resample": "interpolation",
+    "image mean": "mean",
+    "image std": "std",
+}
+_OTHER_WORDS = {
+    **dict.fromkeys(("center", "centre", "center crop", "centre crop"), "crop"),
+    **dict.fromkeys(("gray", "grayscale", "greyscale"), "grey"),
+    "squash": "stretch",
+    "letterbox": "pad",
+    "linear": "bilinear",
+    "cubic": "bicubic",
+}
+
+
+def read_preprocessing(path: str | os.PathLike[str], defaults: Preprocessing) -> Preprocessing:
+    """`defaults`, changed by the settings in a file of "name: value" lines or JSON.
+
+    The default `resize` belongs to the default `size` and `fit`, so stating either drops it.
+    """
+    with plain.reading(path) as text:
+        stated = _settings(_json_pairs(text) if plain.is_json(text) else _line_pairs(text))
+        changes = _geometry(stated) | _normalisation(stated, defaults.shape[0])
+        for name in stated.keys() & {"fit", "interpolation", "channels"}:
+            word = loose_name(stated[name].strip("\"'").rpartition(".")[2])
+            changes[name] = _OTHER_WORDS.get(word, word)
+        return Preprocessing(**msgspec.structs.asdict(defaults) | changes)
+
+
+def _json_pairs(text: str) -> list[tuple[str, str]]:
+    value = plain.parse_json(text)
+    if not isinstance(value, Mapping):
+        raise InputError('it holds no settings. Write them as {"size": 224, "fit": "stretch"}.')
+    pairs = []
+    for name, setting in value.items():
+        if isinstance(setting, Mapping) and set(setting) == {"height", "width"}:
+            setting = [setting["height"], setting["width"]]
+        pairs.append((str(name), str(setting)))
+    return pairs
+
+
+def _line_pairs(text: str) -> list[tuple[str, str]]:
+    pairs: list[tuple[str, str]] = []
+    for line in plain.content_lines(text):
+        content = line.text.partition("#")[0].strip()
+        if not content or re.fullmatch(r"\[[A-Za-z_.]+\]", content):
+            continue  # a TOML or INI section
+        if pairs and re.match(r"-\s|-?[\d.]|\]", content):  # a list that runs over several lines
+            pairs[-1] = (pairs[-1][0], f"{pairs[-1][1]} {content.removeprefix('- ')}")
+            continue
+        parts = re.split(r"\s*[:=\t;,]\s*|\s+(?=[\d\[(.-]|\S+$)", content, maxsplit=1)
+        if len(parts) != 2:
+            raise InputError(
+                f"line {line.number}, {line.text!r:.60}, is no setting. Write lines such as "
+                "'size: 224', and start a title with '# '."
+            )
+        pairs.append((parts[0].strip("\"'"), parts[1].strip(",; \t")))
+    return pairs
+
+
+def _settings(pairs: list[tuple[str, str]]) -> dict[str, str]:
+    stated = {}
+    for written, value in pairs:
+        name = _OTHER_NAMES.get(loose_name(written), loose_name(written))
+        if name not in _SETTINGS:
+            raise InputError(
+                f"{written!r:.60} is no setting. Use {', '.join(_SETTINGS)}, and start a comment "
+                "with '# '."
+            )
+        if name in stated:
+            raise InputError(f"{name} is given twice. Keep one.")
+        stated[name] = value.strip()
+    if not stated:
+        raise InputError("it holds no settings. Write lines such as 'size: 224'.")
+    return stated
+
+
+def _geometry(stated: Mapping[str, str]) -> dict[str, Any]:
+    changes: dict[str, Any] = {}
+    sides = stated.keys() & {"size", "height", "width"}
+    if sides == {"size"}:
+        size = _sides("size", stated["size"])
+        changes["size"] = (size, size) if isinstance(size, int) else size
+    elif sides == {"height", "width"}:
+        changes["size"] = (_sides("height", stated["height"]), _sides("width", stated["width"]))
+    elif sides:
+        raise InputError("give either size, or both height and width.")
+    if sides or stated.keys() & {"fit", "resize"}:
+        changes["resize"] = None
+    if stated.get("resize", "none").lower() not in ("none", "null"):
+        changes["resize"] = _sides("resize", stated["resize"])
+        if isinstance(changes["resize"], tuple):
+            changes["fit"] = "stretch"  # as in torchvision, unless the file says otherwise
+    return changes
+
+
+def _sides(name: str, text: str) -> int | tuple[int, int]:
+    text, crosses = re.subn(r"[x\u00d7*]", " ", re.sub(r"px|pixels", "", text.lower()))
+    numbers = _numbers(name, text)
+    if len(numbers) == 3 and numbers[0] in (1, 3):
+        numbers, crosses = numbers[1:], 0  # (channels, height, width)
+    if len(numbers) > 2 or not all(number.is_integer() for number in numbers):
+        raise InputError(f"{name} must be one whole number, or [height, width].")
+    if crosses and numbers[0] != numbers[-1]:
+        raise InputError(
+            f"{name} {numbers[0]:g}x{numbers[-1]:g} could have its width or its height first. "
+            "Write it as [height, width]."
+        )
+    return int(numbers[0]) if len(numbers) == 1 else (int(numbers[0]), int(numbers[1]))
+
+
+def _normalisation(stated: Mapping[str, str], channels: int) -> dict[str, Any]:
+    values = {}
+    for name in stated.keys() & {"mean", "std"}:
+        # A comma between digits is a decimal mark if it is the only mark in that number.
+        text = re.sub(r"(?<![\d.,])(\d+),(\d+)(?![\d.]|,\d)", r"\1.\2", stated[name])
+        numbers = _numbers(name, text)
+        if len(numbers) not in (1, channels):
+            raise InputError(
+                f"{name} has {len(numbers)} numbers. Give one, or one for each of the model's "
+                f"{channels} channels."
+            )
+        values[name] = numbers * (channels // len(numbers))
+    mean, std = values.get("mean", ()), values.get("std", ())
+    if max(mean, default=0) <= 1 and max(std, default=0) <= 10:
+        return values
+    if not mean or min(std, default=0) < 1 or 0 < max(mean) <= 1:
+        raise InputError(
+            "one of mean and std is for pixels from 0 to 255, and the other for pixels from 0 to "
+            "1. Give both on the same scale."
+        )
+    return {name: tuple(number / 255 for number in values[name]) for name in values}
+
+
+def _numbers(name: str, text: str) -> tuple[float, ...]:
+    try:
+        numbers = tuple(float(word) for word in re.findall(r"""[^\s,;\[\]()"']+""", text))
+    except ValueError:
+        numbers = ()
+    if not numbers:
+        raise InputError(f"{name} is {text.strip()!r:.60}. Write it in numbers.")
+    return numbers
