@@ -2,20 +2,17 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
 
 import onnx_ir as ir
 import torch
-from onnxscript import version_converter
 from torch import Tensor, nn
-from torch.onnx._internal.exporter import _core, _registration
 
-from gap_edge.errors import ExportError
 from gap_edge.exporters.cleanup import clean, fold_batch_norm, number_values
-from gap_edge.models.capture import LAYER, capture, first_line, layer_of, quietly
+from gap_edge.exporters.translate import IR_VERSION, OPSET, translate
+from gap_edge.models.capture import capture, quietly
 
-OPSET = 21
-IR_VERSION = 10
+__all__ = ["IR_VERSION", "OPSET", "OUT", "Piece", "trace", "trace_frozen"]
+
 OUT = "out/"
 
 Piece = Callable[[Mapping[str, Tensor]], Mapping[str, Tensor]]
@@ -85,45 +82,11 @@ def _equate_dimensions(tensors: Sequence[Tensor], dynamic: list[dict[int, Sizes]
             torch._check(tensor.shape[axis] == first.setdefault(sizes, tensor.shape[axis]))
 
 
-@cache
-def _translations() -> _registration.ONNXRegistry:
-    """torch.onnx.export builds this table anew on each call, which outlasts most traces."""
-    return _registration.ONNXRegistry.from_torchlib(opset_version=OPSET)
-
-
 def _to_onnx(program: torch.export.ExportedProgram) -> ir.Model:
-    for node in program.graph.nodes:
-        if node.op == "call_function":  # The module stack is what reaches the ONNX nodes.
-            node.meta["nn_module_stack"] = {LAYER: (layer_of(node), "")}
     with quietly():
-        try:
-            model = _core.exported_program_to_ir(program, registry=_translations())
-        except torch.onnx.OnnxExporterError as error:
-            cause: BaseException = error
-            while cause.__cause__ is not None:
-                cause = cause.__cause__
-            raise ExportError(
-                f"PyTorch cannot write the model as ONNX: {first_line(cause)}\n"
-                "Replace that operation with one that torch.onnx.export supports."
-            ) from error
-        _keep_only_layers(model)
-        version_converter.convert_version(model, OPSET)
+        model = translate(program)
         clean(model)
-    model.ir_version = IR_VERSION
     return model
-
-
-def _keep_only_layers(model: ir.Model) -> None:
-    """Drop the exporter's notes, which hold stack traces with the user's file paths."""
-    graph = model.graph
-    for holder in (graph, *graph.inputs, *graph.initializers.values()):
-        holder.metadata_props.clear()
-    for node in graph.all_nodes():
-        layer, _, rest = node.metadata_props.get("namespace", "").partition(": /")
-        for noted in (node, *node.outputs):
-            noted.metadata_props.clear()
-        if layer and rest:
-            node.metadata_props[LAYER] = layer
 
 
 def _name_interface(model: ir.Model, inputs: Sequence[str], outputs: Sequence[str]) -> None:

@@ -12,6 +12,7 @@ from torch.fx import traceback
 from gap_edge.models.capture import LAYER, capture, layer_of
 
 aten = torch.ops.aten
+_ATTENTION = aten.scaled_dot_product_attention.default
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,9 @@ class StretchRun(fx.Interpreter):
 
     def compute(self, node: fx.Node) -> Any:
         args, kwargs = self.fetch_args_kwargs_from_env(node)
+        plain = len(args) == 3 and set(kwargs) <= {"scale"}
+        if node.target is _ATTENTION and plain and torch.compiler.is_exporting():
+            return _attention(*args, **kwargs)
         # A view that was valid when captured may not be on channels-last tensors.
         target = aten.reshape.default if node.target is aten.view.default else node.target
         return self.call_function(target, args, kwargs)
@@ -109,7 +113,7 @@ class Ops:
         source = graph.placeholder("activations")
         between = self._all[self._all.index(start) + 1 : self._all.index(end) + 1]
         copies = {start: source}
-        if any(_mutates(user) or _aliases(user) for user in start.users if user in between):
+        if any(aliases(user) for user in start.users if user in between):
             copies[start] = graph.call_function(aten.clone.default, (source,))
 
         def copy(node: fx.Node) -> fx.Node:
@@ -128,7 +132,7 @@ class Ops:
             return copies[node]
 
         for node in between:
-            if node in self._flowing or _mutates(node):
+            if node in self._flowing or mutates(node):
                 copy(node)
         graph.output(copies[end])
         return Stretch(graph, tensors, self._owner, self._batch)
@@ -148,10 +152,19 @@ def _is_size(node: fx.Node) -> bool:
     return node.target is aten.sym_size.int
 
 
-def _mutates(node: fx.Node) -> bool:
+def mutates(node: fx.Node) -> bool:
     return isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
 
 
-def _aliases(node: fx.Node) -> bool:
+def aliases(node: fx.Node) -> bool:
+    """Whether the node's result may share its memory with another tensor."""
+    if not isinstance(node.target, torch._ops.OpOverload):
+        return True
     dropouts = (aten.dropout.default, aten.feature_dropout.default)  # Switched off, they do.
-    return getattr(node.target, "is_view", False) or node.target in dropouts
+    return node.target in dropouts or any(r.alias_info for r in node.target._schema.returns)
+
+
+def _attention(query: Tensor, key: Tensor, value: Tensor, scale: float | None = None) -> Tensor:
+    """torch.onnx's own form transposes the keys through shapes that it computes at run time."""
+    scale = query.shape[-1] ** -0.5 if scale is None else scale
+    return ((query * scale) @ key.transpose(-2, -1)).softmax(-1) @ value

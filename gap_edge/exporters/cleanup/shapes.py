@@ -53,7 +53,7 @@ def drop_full_slices(model: ir.Model) -> None:
     for node in model.graph:
         if node.op_type == "Slice" and _keeps_shape(node):
             steps = node.inputs[4] if len(node.inputs) > 4 else None
-            known = steps and ir.convenience.get_const_tensor(steps)
+            known = None if steps is None else ir.convenience.get_const_tensor(steps)
             if steps is None or (known is not None and (known.numpy() == 1).all()):
                 _make_identity(node)
 
