@@ -80,7 +80,7 @@ def _from_table(rows: list[list[str]]) -> list[str] | None:
 
 
 def _is_heading_row(row: list[str]) -> bool:
-    return len(row) == 2 and all(
+    return len(row) in (1, 2) and all(
         plain.is_name_heading(cell) or loose_name(cell) in _INDEX_HEADINGS for cell in row
     )
 

@@ -1,5 +1,6 @@
 """Read the preprocessing that a model was trained with."""
 
+import math
 import os
 import re
 from collections.abc import Mapping
@@ -81,6 +82,8 @@ def _settings(pairs: list[tuple[str, str]]) -> dict[str, str]:
     stated = {}
     for written, value in pairs:
         name = _OTHER_NAMES.get(loose_name(written), loose_name(written))
+        if not stated and loose_name(value) == "value":
+            continue  # a spreadsheet's headings
         if name not in _SETTINGS:
             raise InputError(
                 f"{written!r:.60} is no setting. Use {', '.join(_SETTINGS)}, and start a comment "
@@ -156,6 +159,6 @@ def _numbers(name: str, text: str) -> tuple[float, ...]:
         numbers = tuple(float(word) for word in re.findall(r"""[^\s,;\[\]()"']+""", text))
     except ValueError:
         numbers = ()
-    if not numbers:
+    if not numbers or not all(map(math.isfinite, numbers)):
         raise InputError(f"{name} is {text.strip()!r:.60}. Write it in numbers.")
     return numbers

@@ -21,7 +21,7 @@ NAME_HEADINGS = {
     *("class", "classes", "class name", "class names", "classname", "name", "names"),
     *("label", "labels", "category", "categories"),
 }
-_COMMENT_OR_EMPTY = re.compile(r"#(\s.*|#.*)?|sep=.|[\s,;|\"=:+-]*")
+_COMMENT_OR_EMPTY = re.compile(r"#(\s.*|#.*)?|sep=.|[\s,;\"]*|[\s|:=+-]{3,}")
 
 
 class Line(NamedTuple):

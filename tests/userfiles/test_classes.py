@@ -1,0 +1,88 @@
+import pytest
+
+from gap_edge.errors import InputError
+from gap_edge.userfiles import read_classes
+from gap_edge.userfiles.text import MAX_CHARACTERS
+
+NAMES = ["mug", "back pack", "café"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "mug\nback pack\ncafé",
+        "\ufeffmug\r\nback pack \r\n\r\ncafé\r\n\r\n",
+        "# in training order\nmug\nback pack\ncafé\n",
+        "Class name\nmug\nback pack\ncafé\n",
+        '"mug";\n"back pack";\n"café";\n;\n',
+        "names:\n  - mug\n  - back pack\n  - café\n",
+        "mug, back pack, café\n",
+        "0 mug\n1 back pack\n2 café\n",
+        "1: mug\n2: back pack\n3: café\n",
+        "Our classes\nlabel,id\ncafé,2\nmug,0\nback pack,1\n",
+        ",class\n0,mug\n1,back pack\n2,café\n",
+        '["mug", "back pack", "caf\\u00e9"]',
+        "['mug', 'back pack', 'café',]",
+        '{"café": 2, "mug": 0, "back pack": 1}',
+        '{"2": "café", "0": "mug", "1": "back pack"}',
+        "{0: 'mug',\n 1: 'back pack',\n 2: 'café'}",
+        '{"0": ["n01", "mug"], "1": ["n02", "back pack"], "2": ["n03", "café"]}',
+        '{"version": 2, "class_to_idx": {"mug": 0, "back pack": 1, "café": 2}}',
+    ],
+)
+def test_every_form_gives_the_names_in_order(saved, text):
+    assert read_classes(saved(text)) == NAMES
+    assert read_classes(saved(text), count=3) == NAMES
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["007", "1e3", "NA", "None"],
+        ["10", "2", "1"],
+        ["1 euro", "2 euros"],
+        ["0 stars", "1 stars"],
+        ["tench, Tinca tinca", "goldfish, Carassius auratus"],
+        ["[unknown]", "#1 seed", "C#"],
+        ["label", "lid", "bottle"],
+        ["+", "-", "=", "*"],
+    ],
+)
+def test_names_stay_as_written(saved, names):
+    assert read_classes(saved("\n".join(names)), count=len(names)) == names
+
+
+def test_folders_named_by_number_keep_imagefolders_order(saved):
+    assert read_classes(saved('{"1": 0, "10": 1, "2": 2}')) == ["1", "10", "2"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("mug\nbike\n", "2 classes.*3 outputs"),
+        ("mug\nbike\nmug\n", "'mug' is listed 2 times"),
+        ('{"mug": 0, "bike": 1, "pen": 3}', "'pen' has index 3 where 2 is due"),
+        ('{"mug": 0, "bike": 1, "mug": 2}', "'mug' is given 2 times"),
+        ('{"mug": "cup", "bike": "cycle"}', "no class indices"),
+        ('["mug", "bike",\n "pen"', "line 2, column 7 is not valid JSON"),
+        ('["mug", null, "pen"]', "None is no class name"),
+        ("[" * 5000, "nested too deeply"),
+        (" \n\n", "is empty"),
+        ("m" * (MAX_CHARACTERS + 1), "past the limit"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_a_faulty_list_names_the_file_and_the_cause(saved, text, cause):
+    with pytest.raises(InputError, match=rf"file\.txt.*{cause}"):
+        read_classes(saved(text), count=3)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])
+def test_other_encodings_are_told_to_use_utf_8(saved, encoding):
+    with pytest.raises(InputError, match=r"Save it .* UTF-8"):
+        read_classes(saved("\n".join(NAMES), encoding))
+
+
+def test_a_missing_file_is_a_message(tmp_path):
+    with pytest.raises(InputError, match="No such file"):
+        read_classes(tmp_path / "classes.txt")
