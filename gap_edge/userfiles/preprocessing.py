@@ -31,6 +31,8 @@ _OTHER_WORDS = {
     "linear": "bilinear",
     "cubic": "bicubic",
 }
+_MARKED_SETTING = re.compile(r"""([A-Za-z_"' -]{1,40})[:=\t;,](.*)""")
+_SPACED_SETTING = re.compile(r"([A-Za-z_ ]{1,40})\s([\d\[(.-].*|\S+)")
 
 
 def read_preprocessing(path: str | os.PathLike[str], defaults: Preprocessing) -> Preprocessing:
@@ -68,13 +70,13 @@ def _line_pairs(text: str) -> list[tuple[str, str]]:
         if pairs and re.match(r"-\s|-?[\d.]|\]", content):  # a list that runs over several lines
             pairs[-1] = (pairs[-1][0], f"{pairs[-1][1]} {content.removeprefix('- ')}")
             continue
-        parts = re.split(r"\s*[:=\t;,]\s*|\s+(?=[\d\[(.-]|\S+$)", content, maxsplit=1)
-        if len(parts) != 2:
+        parts = _MARKED_SETTING.fullmatch(content) or _SPACED_SETTING.fullmatch(content)
+        if not parts:
             raise InputError(
                 f"line {line.number}, {line.text!r:.60}, is no setting. Write lines such as "
                 "'size: 224', and start a title with '# '."
             )
-        pairs.append((parts[0].strip("\"'"), parts[1].strip(",; \t")))
+        pairs.append((parts[1].strip("\"' "), parts[2].strip(",; \t")))
     return pairs
 
 
