@@ -9,9 +9,9 @@ from torch import Tensor, nn
 
 from gap_edge.exporters.cleanup import clean, fold_batch_norm, number_values
 from gap_edge.exporters.translate import IR_VERSION, OPSET, translate
-from gap_edge.models.capture import capture, quietly
+from gap_edge.models.capture import LAYER, capture, quietly
 
-__all__ = ["IR_VERSION", "OPSET", "OUT", "Piece", "trace", "trace_frozen"]
+__all__ = ["IR_VERSION", "OPSET", "OUT", "Piece", "layer_of", "trace", "trace_frozen"]
 
 OUT = "out/"
 
@@ -57,6 +57,11 @@ def trace_frozen(prefix: nn.Module, image_shape: Sequence[int]) -> ir.Model:
     _name_interface(model, ["images"], ["activations"])
     _name_dimensions(model, [{0: (2, 3)}])
     return model
+
+
+def layer_of(node: ir.Node) -> str:
+    """The name of the PyTorch layer that a traced node came from, or "" outside any."""
+    return node.metadata_props.get(LAYER, "")
 
 
 class _Function(nn.Module):

@@ -21,10 +21,13 @@ def quietly() -> Iterator[None]:
     """Hold back warnings and log records, which speak of PyTorch's internals, not the user's."""
     level = logging.root.manager.disable
     logging.disable(logging.CRITICAL)
+    # Without a handler on the root logger, a library's logging.info() would install one for good.
+    logging.root.addHandler(handler := logging.NullHandler())
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
     finally:
+        logging.root.removeHandler(handler)
         logging.disable(level)
 
 
