@@ -15,6 +15,7 @@ CLASS_KEYS = (
 )
 _INDEX_HEADINGS = {"id", "idx", "index", "class id", "class index", "number", "no", "#"}
 _INDEX = re.compile(r"\d{1,9}")
+_MOST_TITLE_LINES = 5
 
 
 def read_classes(path: str | os.PathLike[str], count: int | None = None) -> list[str]:
@@ -68,21 +69,25 @@ def _from_lines(lines: list[str], count: int | None) -> list[str]:
 
 
 def _from_table(rows: list[list[str]]) -> list[str] | None:
-    """The names in two columns, one of them indices, below any title and headings."""
-    start = next((at + 1 for at, row in enumerate(rows) if _is_heading_row(row)), 0)
-    body = rows[start:]
-    if not body or any(len(row) != 2 for row in body):
+    """The names in a table of names and indices. With headings, it may have more than those."""
+    for at, row in enumerate(rows[:_MOST_TITLE_LINES]):
+        names = [column for column, cell in enumerate(row) if plain.is_name_heading(cell)]
+        indices = [column for column, cell in enumerate(row) if loose_name(cell) in _INDEX_HEADINGS]
+        has_data = any(_INDEX.fullmatch(cell) for cell in row)
+        if names and not has_data:
+            rows = rows[at + 1 :]
+            if len(row) > 2:
+                columns = (indices + names)[:1] + names[-1:]
+                rows = [
+                    [cells[column] for column in columns if column < len(cells)] for cells in rows
+                ]
+            break
+    if not rows or any(len(row) != 2 for row in rows):
         return None
     for column in (0, 1):
-        if all(_INDEX.fullmatch(row[column]) for row in body):
-            return _by_index([(int(row[column]), row[1 - column]) for row in body])
+        if all(_INDEX.fullmatch(row[column]) for row in rows):
+            return _by_index([(int(row[column]), row[1 - column]) for row in rows])
     return None
-
-
-def _is_heading_row(row: list[str]) -> bool:
-    return len(row) in (1, 2) and all(
-        plain.is_name_heading(cell) or loose_name(cell) in _INDEX_HEADINGS for cell in row
-    )
 
 
 def _without_line_numbers(names: list[str]) -> list[str]:

@@ -44,7 +44,7 @@ def read_preprocessing(path: str | os.PathLike[str], defaults: Preprocessing) ->
         stated = _settings(_json_pairs(text) if plain.is_json(text) else _line_pairs(text))
         changes = _geometry(stated) | _normalisation(stated, defaults.shape[0])
         for name in stated.keys() & {"fit", "interpolation", "channels"}:
-            word = loose_name(stated[name].strip("\"'").rpartition(".")[2])
+            word = loose_name(stated[name].strip("\"'.").rpartition(".")[2])
             changes[name] = _OTHER_WORDS.get(word, word)
         return Preprocessing(**msgspec.structs.asdict(defaults) | changes)
 

@@ -79,6 +79,8 @@ def _from_lines(lines: list[plain.Line], known: set[str]) -> dict[str, float]:
     if len(lines) == 1:
         readings += _as_lists(lines[0])
     rows = _without_titles(max(readings, key=lambda rows: _merit(rows, known)), known)
+    if known and rows and all(is_weight(row.name) and row.name not in known for row in rows):
+        raise InputError("it has numbers but no class names. Write lines such as 'cat, 3'.")
     _distinct([row.name for row in rows])
     if all(row.weight is None for row in rows):
         return dict.fromkeys((row.name for row in rows), 1.0)

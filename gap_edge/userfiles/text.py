@@ -21,7 +21,9 @@ NAME_HEADINGS = {
     *("class", "classes", "class name", "class names", "classname", "name", "names"),
     *("label", "labels", "category", "categories"),
 }
-_COMMENT_OR_EMPTY = re.compile(r"#(\s.*|#.*)?|sep=.|[\s,;\"]*|[\s|:=+-]{3,}")
+# Comments, code fences and Excel's separator hint. "#1 seed" is a name.
+_ASIDE = re.compile(r"^[ \t]*(#([ \t#].*)?|//.*|```\w*|sep=.)$", re.MULTILINE)
+_EMPTY_ROW_OR_RULE = re.compile(r"[\s,;\"]*|[\s|:=+-]{3,}")
 
 
 class Line(NamedTuple):
@@ -31,7 +33,7 @@ class Line(NamedTuple):
 
 @contextmanager
 def reading(path: str | os.PathLike[str]) -> Iterator[str]:
-    """The text of a file. An InputError raised while parsing it gets the path put in front."""
+    """A file's text, less comments. An InputError raised in parsing it gets the path in front."""
     try:
         with Path(path).open(encoding="utf-8-sig") as file:
             text = file.read(MAX_CHARACTERS + 1)
@@ -43,6 +45,7 @@ def reading(path: str | os.PathLike[str]) -> Iterator[str]:
         raise InputError(f"{path} is not UTF-8 text. Save it as plain text in UTF-8.")
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"{path} is past the limit of {MAX_CHARACTERS:,} characters.")
+    text = _ASIDE.sub("", text)
     if not content_lines(text):
         raise InputError(f"{path} is empty. Check that it was saved.")
     try:
@@ -79,9 +82,9 @@ def parse_json(text: str) -> object:
 
 
 def content_lines(text: str) -> list[Line]:
-    """The lines that are not blank, comments, rules or a spreadsheet's empty rows."""
+    """The lines that are not blank, rules or a spreadsheet's empty rows."""
     lines = (Line(number, line.strip()) for number, line in enumerate(text.split("\n"), 1))
-    return [line for line in lines if not _COMMENT_OR_EMPTY.fullmatch(line.text)]
+    return [line for line in lines if not _EMPTY_ROW_OR_RULE.fullmatch(line.text)]
 
 
 def cells(text: str, separator: str) -> list[str]:

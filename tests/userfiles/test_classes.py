@@ -21,6 +21,8 @@ NAMES = ["mug", "back pack", "café"]
         "1: mug\n2: back pack\n3: café\n",
         "Our classes\nlabel,id\ncafé,2\nmug,0\nback pack,1\n",
         ",class\n0,mug\n1,back pack\n2,café\n",
+        "id,name,remarks\n0,mug,red\n1,back pack,\n2,café,open\n",
+        '// exported in May\n```json\n["mug", "back pack", "café"]\n```\n',
         '["mug", "back pack", "caf\\u00e9"]',
         "['mug', 'back pack', 'café',]",
         '{"café": 2, "mug": 0, "back pack": 1}',

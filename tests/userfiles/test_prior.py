@@ -84,6 +84,7 @@ def test_the_models_classes_settle_what_is_a_name(saved, text, shares):
         ("mug,3\npen,-1\n", "0 or more"),
         ("mug,0\npen,0\n", "no class has a weight above 0"),
         ("mug,3\nmug,1\n", "listed 2 times"),
+        ("0.25\n0.75\n", "numbers but no class names"),
         ("3,7", "two classes, or one with its weight"),
         ('{"mug": NaN, "pen": 1}', "0 or more"),
         ('{"mug": true, "pen": 1}', "0 or more"),
