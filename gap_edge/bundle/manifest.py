@@ -1,0 +1,86 @@
+"""manifest.json: the calling convention between a bundle and its host. See docs/bundle.md."""
+
+import math
+from typing import Annotated, Literal
+
+import msgspec
+import numpy as np
+
+from gap_edge.bundle.program import Method
+from gap_edge.photos import Preprocessing
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+OUTPUT = "out/"
+"""Goes before the name of every graph output, so that a graph can replace its own input."""
+GRADIENT = "gradient/"
+"""Goes before a weight's name, to name the tensor that its gradients are added to."""
+PREFIX_GRAPH = "prefix"
+MODEL_GRAPH = "model"
+
+EngineName = Literal["onnxruntime", "ort-training"]
+DataType = Literal["float32", "float16", "int64", "int32", "uint8", "bool"]
+Size = Annotated[int, msgspec.Meta(ge=0, le=2**31)]
+Shape = Annotated[tuple[Size, ...], msgspec.Meta(max_length=8)]
+
+
+class Port(msgspec.Struct, frozen=True):
+    """A graph's input or output. A size of None varies from call to call."""
+
+    dtype: DataType
+    shape: tuple[Size | None, ...]
+
+
+class Tensor(msgspec.Struct, frozen=True, omit_defaults=True):
+    dtype: DataType
+    shape: Shape
+    member: str | None = None
+    """Little-endian values in row-major order. Without a member the tensor starts as zeros."""
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * np.dtype(self.dtype).itemsize
+
+
+class Draw(msgspec.Struct, frozen=True):
+    """An input that the host fills with fresh uniform numbers for each call."""
+
+    shape: Shape
+    per_photo: bool = False
+
+
+class Graph(msgspec.Struct, frozen=True, omit_defaults=True):
+    member: str
+    inputs: dict[str, Port]
+    outputs: dict[str, Port]
+    constants: tuple[str, ...] = ()
+    """Tensors to append to the member as initializers before it is loaded."""
+    in_place: tuple[str, ...] = ()
+    """Outputs that may be written over the input of the same name."""
+    artifacts: dict[str, str] = {}
+    """For the ort-training engine: its files for this graph, by role."""
+    working_bytes: tuple[Size, Size] = (0, 0)
+    """The most that a call holds at once beyond its inputs: in all, and more per photo."""
+
+
+class Manifest(msgspec.Struct, frozen=True):
+    format: int
+    requires: tuple[str, ...]
+    """Host features. A host refuses a bundle that names one it lacks."""
+    exporter: str
+    arch: str
+    depth: str
+    classes: Annotated[tuple[str, ...], msgspec.Meta(min_length=2)]
+    preprocessing: Preprocessing
+    activation: Tensor
+    """What the prefix makes of one photo."""
+    tensors: dict[str, Tensor]
+    draws: dict[str, Draw]
+    graphs: dict[str, Graph]
+    methods: Annotated[dict[str, Method], msgspec.Meta(min_length=1)]
+    members: dict[str, str]
+    """The SHA-256 of every other member."""
+
+    @property
+    def engine(self) -> EngineName:
+        return "ort-training" if "ort-training" in self.requires else "onnxruntime"
