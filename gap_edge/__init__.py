@@ -1,0 +1,34 @@
+"""Adapt an image classifier to a device's own camera, on the device, from unlabeled photos."""
+
+import os
+
+# ONNX Runtime reads this once, as it loads, and otherwise uploads telemetry.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+from gap_edge.errors import GapEdgeError
+from gap_edge.photos import Preprocessing
+from gap_edge.progress import Progress
+from gap_edge.runtime.adaptation import Adaptation, adapt
+from gap_edge.runtime.cache import clear_cache
+from gap_edge.runtime.classifier import Classifier, Prediction
+from gap_edge.runtime.evaluation import Evaluation, evaluate
+from gap_edge.runtime.output import rollback
+from gap_edge.runtime.record import Record, Skipped
+from gap_edge.runtime.settings import Settings
+
+__all__ = [
+    "Adaptation",
+    "Classifier",
+    "Evaluation",
+    "GapEdgeError",
+    "Prediction",
+    "Preprocessing",
+    "Progress",
+    "Record",
+    "Settings",
+    "Skipped",
+    "adapt",
+    "clear_cache",
+    "evaluate",
+    "rollback",
+]

@@ -1,0 +1,162 @@
+"""Adapt inside an app: in slices, across threads and across processes."""
+
+import os
+import threading
+import time
+from collections.abc import Generator
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Self
+
+from gap_edge.bundle.reader import Bundle
+from gap_edge.errors import BusyError
+from gap_edge.progress import OnProgress, Progress
+from gap_edge.runtime import roll
+from gap_edge.runtime.encoder import Encoder
+from gap_edge.runtime.frames import Frames
+from gap_edge.runtime.output import OutputFolder
+from gap_edge.runtime.plan import plan_for
+from gap_edge.runtime.record import Record, Skipped
+from gap_edge.runtime.roll import Photos
+from gap_edge.runtime.run import Run, require_enough
+from gap_edge.runtime.saved_run import SavedRun
+from gap_edge.runtime.settings import Settings
+from gap_edge.storage import StrPath
+
+GO_ON = "Run again with the same settings to go on."
+
+
+class Adaptation:
+    """Adapts one bundle into one folder. Use it in a `with` block, or call `close`."""
+
+    def __init__(
+        self,
+        bundle: StrPath = "model.gap",
+        out: StrPath = "adapted",
+        settings: Settings | None = None,
+    ) -> None:
+        self._settings = settings or Settings()
+        self._output = OutputFolder(out)
+        self._output.require_ours()
+        with ExitStack() as opened:
+            self._bundle = opened.enter_context(Bundle(bundle))
+            self._plan = plan_for(self._bundle.manifest, self._settings)
+            self._encoder = Encoder(self._bundle, self._settings.cache_dir, self._plan.threads)
+            opened.callback(self._encoder.cache.close)
+            name = roll.digest(os.fsencode(Path(out).resolve()))
+            self._stream = roll.STREAM + name.encode()
+            self._saved = SavedRun(self._encoder.cache.folder / f"run-{name}.npz")
+            self._frames = Frames(self._encoder, self._stream + b"/frames", self._plan.max_images)
+            if header := self._saved.header():
+                self._frames.pinned = set(header.photos)
+            self._opened = opened.pop_all()
+        self._running = threading.Lock()
+        self._unfinished = ExitStack()
+        self._run: tuple[Run, Generator[Progress, None, Record]] | None = None
+        self._unsaved_seconds = 0.0
+
+    def add(self, photos: Photos) -> list[Skipped]:
+        """Keep frames for the runs to come, as activations only. Any thread may call this."""
+        return self._frames.add(photos)
+
+    def run(
+        self,
+        images: Photos = (),
+        *,
+        max_steps: int | None = None,
+        max_seconds: float | None = None,
+        on_progress: OnProgress | None = None,
+        cancel: threading.Event | None = None,
+    ) -> Record:
+        """Adapt on `images` and the added frames, until done or until a limit pauses the run.
+
+        The next call goes on with a paused run, and so with the photos that it began with.
+        """
+        if not self._running.acquire(blocking=False):
+            raise BusyError("This Adaptation is already running on another thread.")
+        try:
+            return self._drive(images, max_steps, max_seconds, on_progress, cancel)
+        except BaseException:
+            self._stop()
+            raise
+        finally:
+            self._running.release()
+
+    def close(self) -> None:
+        """Save a paused run, and let go of the output folder. Waits for a running slice."""
+        with self._running, self._opened:
+            self._stop()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _drive(
+        self,
+        images: Photos,
+        max_steps: int | None,
+        max_seconds: float | None,
+        on_progress: OnProgress | None,
+        cancel: threading.Event | None,
+    ) -> Record:
+        began = last = time.monotonic()
+        run, work = self._run = self._run or self._begin(images)
+        steps = 0
+        while True:
+            try:
+                progress = next(work)
+            except StopIteration as finished:
+                self._frames.pinned = set()
+                self._stop()
+                return finished.value
+            now = time.monotonic()
+            run.seconds += now - last
+            self._unsaved_seconds += now - last
+            steps, last = steps + 1, now
+            if on_progress:
+                on_progress(progress)
+            cancelled = cancel is not None and cancel.is_set()
+            if cancelled or self._unsaved_seconds >= self._settings.save_every:
+                run.save()
+                self._unsaved_seconds = 0.0
+            if cancelled:
+                return run.paused("cancelled", f"The run was cancelled. {GO_ON}")
+            if max_steps is not None and steps >= max_steps:
+                return run.paused("step-limit", f"The run reached its step limit. {GO_ON}")
+            if max_seconds is not None and now - began >= max_seconds:
+                return run.paused("time-limit", f"The run reached its time limit. {GO_ON}")
+
+    def _begin(self, images: Photos) -> tuple[Run, Generator[Progress, None, Record]]:
+        offered = roll.identify(images, self._stream) + self._frames.pin()
+        require_enough(len(offered), self._plan)
+        run = Run(
+            self._bundle, self._settings, self._plan, self._encoder, self._output, self._saved,
+            offered, self._stream,
+        )  # fmt: skip
+        self._unfinished.enter_context(self._output.claimed())
+        return run, self._unfinished.enter_context(closing(run.work()))
+
+    def _stop(self) -> None:
+        stopped, self._run = self._run, None
+        with self._unfinished:
+            if stopped:
+                stopped[0].save()
+
+
+def adapt(
+    images: Photos,
+    bundle: StrPath = "model.gap",
+    out: StrPath = "adapted",
+    settings: Settings | None = None,
+    *,
+    max_seconds: float | None = None,
+    on_progress: OnProgress | None = None,
+    cancel: threading.Event | None = None,
+) -> Record:
+    """Adapt in one call. If it pauses or is killed, the same call goes on from there."""
+    with Adaptation(bundle, out, settings) as adaptation:
+        return adaptation.run(
+            images, max_seconds=max_seconds, on_progress=on_progress, cancel=cancel
+        )

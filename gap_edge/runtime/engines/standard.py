@@ -1,0 +1,50 @@
+"""The `onnxruntime` engine: the exporter wrote the gradients, so every graph is plain inference."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import onnxruntime
+
+from gap_edge.bundle.manifest import OUTPUT
+from gap_edge.bundle.reader import Bundle
+from gap_edge.runtime.engines.base import Engine
+from gap_edge.runtime.sessions import open_session, running, session_options
+
+
+class StandardEngine(Engine):
+    def __init__(self, bundle: Bundle, threads: int) -> None:
+        self.bundle = bundle
+        self.threads = threads
+        self._sessions: dict[str, onnxruntime.InferenceSession] = {}
+
+    def run(self, graph: str, tensors: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        signature = self.bundle.manifest.graphs[graph]
+        with running(f"the graph {graph!r} of {self.bundle.path}"):
+            session = self._session(graph)
+            binding = session.io_binding()
+            inputs = {name: np.asarray(tensors[name], order="C") for name in signature.inputs}
+            for name, values in inputs.items():
+                binding.bind_cpu_input(name, values)
+            fresh = [name for name in signature.outputs if name not in signature.in_place]
+            for name in fresh:
+                binding.bind_output(OUTPUT + name)
+            outputs = {name: inputs[name] for name in signature.in_place}
+            for name, values in outputs.items():
+                binding.bind_output(
+                    OUTPUT + name, "cpu", 0, values.dtype.type, values.shape, values.ctypes.data
+                )
+            session.run_with_iobinding(binding)
+            # Copies, because a view would not outlive the binding.
+            results = zip(fresh, binding.get_outputs_as_ortvaluevector(), strict=False)
+            return outputs | {name: value.numpy().copy() for name, value in results}
+
+    def release(self) -> None:
+        self._sessions.clear()
+
+    def _session(self, graph: str) -> onnxruntime.InferenceSession:
+        if graph not in self._sessions:
+            options = session_options(self.threads)
+            # An arena for each of a dozen sessions would add up their peaks.
+            options.enable_cpu_mem_arena = False
+            self._sessions[graph] = open_session(b"".join(self.bundle.graph(graph)), options)
+        return self._sessions[graph]

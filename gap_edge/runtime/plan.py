@@ -1,0 +1,74 @@
+"""A user's settings, checked against a bundle and made definite."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from gap_edge.bundle.manifest import Manifest
+from gap_edge.bundle.program import Method
+from gap_edge.errors import InputError
+from gap_edge.photos import match_classes
+from gap_edge.runtime.evaluation import labelled_photos
+from gap_edge.runtime.sessions import available_cores
+from gap_edge.runtime.settings import MAX_IMAGES, Settings
+from gap_edge.userfiles import read_prior
+
+MAX_CHECK_IMAGES = 2000
+
+
+@dataclass(frozen=True)
+class Plan:
+    method: Method
+    epochs: int
+    threads: int
+    prior: np.ndarray | None
+    check: dict[Path, int]
+    max_images: int
+
+
+def plan_for(manifest: Manifest, settings: Settings) -> Plan:
+    name, method = settings.method, manifest.methods.get(settings.method)
+    if method is None:
+        raise InputError(f"The bundle has no method {name!r}. It has {list(manifest.methods)}.")
+    for option in ("prior", "check"):
+        if getattr(settings, option) is not None and option not in method.options:
+            raise InputError(f"The method {name!r} takes no --{option}. Use --method auto.")
+    if (settings.batch_size or method.min_batch_size) < method.min_batch_size:
+        raise InputError(
+            f"The method {name!r} needs batches of at least {method.min_batch_size}. "
+            "Raise --batch-size, or use --method auto."
+        )
+    check = {} if settings.check is None else labelled_photos(settings.check, manifest.classes)
+    if len(check) > MAX_CHECK_IMAGES:
+        raise InputError(
+            f"{settings.check} holds {len(check):,} photos. Give --check at most "
+            f"{MAX_CHECK_IMAGES:,}; a few for each class are enough."
+        )
+    fits_in_cache = settings.cache_limit // manifest.activation.nbytes - len(check)
+    max_images = min(settings.max_images or MAX_IMAGES, fits_in_cache)
+    if max_images < method.min_photos:
+        raise InputError(
+            f"The limits leave room for {max(max_images, 0)} photos, and adapting takes at least "
+            f"{method.min_photos}. Raise --max-images or --cache-limit."
+        )
+    return Plan(
+        method,
+        settings.epochs or method.epochs,
+        settings.threads or available_cores(),
+        _prior(manifest, settings),
+        check,
+        max_images,
+    )
+
+
+def _prior(manifest: Manifest, settings: Settings) -> np.ndarray | None:
+    if settings.prior is None:
+        return None
+    told, prior = settings.prior, np.zeros(len(manifest.classes))
+    weights = told if isinstance(told, Mapping) else read_prior(told, manifest.classes)
+    prior[match_classes(weights, manifest.classes)] = list(weights.values())
+    if not (np.isfinite(prior.sum()) and prior.min() >= 0 and prior.max() > 0):
+        raise InputError("The prior's weights must be finite, none below zero and one above it.")
+    return prior

@@ -1,0 +1,48 @@
+"""What a run did, as returned to the caller and kept in adapted/run.json. It holds no photo."""
+
+import os
+from typing import Literal, Self
+
+import msgspec
+
+from gap_edge.storage import StrPath
+
+FORMAT = 1
+Outcome = Literal["adapted", "kept-source", "kept-previous", "paused"]
+
+
+def path_text(path: StrPath) -> str:
+    """A path as valid Unicode, which a file's name need not be."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+class Skipped(msgspec.Struct, frozen=True):
+    path: str
+    reason: str
+
+    @classmethod
+    def of(cls, path: StrPath, error: Exception) -> Self:
+        return cls(path_text(path), path_text(str(error)))
+
+
+class Record(msgspec.Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    outcome: Outcome
+    reason_code: str
+    reason: str
+    method: str
+    images: int
+    """How many photos the run uses."""
+    skipped: list[Skipped]
+    notes: list[str]
+    """What else the user should know, such as that the roll was sampled."""
+    bundle_sha256: str
+    model_sha256: str
+    """Of model.onnx as the run left it."""
+    class_mix: dict[str, float] = {}
+    """The estimated share of each class in the roll."""
+    changed_share: float = 0.0
+    """The share of the roll that the run's model labels differently from the shipped one."""
+    seconds: float
+    curves: dict[str, list[float]] = {}
+    """Losses, by epoch."""

@@ -1,0 +1,48 @@
+"""ONNX Runtime sessions, set up to share a small machine."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import onnxruntime
+
+from gap_edge.errors import BundleError, GapEdgeError
+
+FATAL_ONLY = 4
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def session_options(threads: int) -> onnxruntime.SessionOptions:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = FATAL_ONLY
+    # The exporter orders nodes to keep memory low, and this order follows the file's.
+    options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
+    options.enable_mem_pattern = False
+    # Each session has its own threads, which must not spin while another one works.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    return options
+
+
+def open_session(model: bytes, options: onnxruntime.SessionOptions) -> onnxruntime.InferenceSession:
+    # With the fallback on, a failure prints to stdout before it raises.
+    return onnxruntime.InferenceSession(
+        model, options, providers=["CPUExecutionProvider"], enable_fallback=False
+    )
+
+
+@contextmanager
+def running(what: str) -> Iterator[None]:
+    """Report ONNX Runtime's failures, which share no base class, as a BundleError."""
+    try:
+        yield
+    except GapEdgeError:
+        raise
+    except Exception as error:
+        raise BundleError(
+            f"ONNX Runtime {onnxruntime.__version__} cannot run {what}: {error!r}. "
+            "If the device has memory to spare, upgrade onnxruntime or export the bundle again."
+        ) from error
