@@ -1,0 +1,77 @@
+"""Equation 3: a discriminator tells replicated source posteriors from the roll's own."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from gap_edge.bundle.manifest import Draw
+from gap_edge.method import optimizers
+from gap_edge.method.losses import discriminator_loss, generator_losses
+from gap_edge.method.recipe import Call, Tensors
+from gap_edge.models.gan import Perceptron, Replicator, perceptron
+
+REPLICAS = 64
+DISCRIMINATOR_WIDTH = 100
+DISCRIMINATOR_STEPS = 2
+UPDATES = ("replicate", "discriminator_gradient", "discriminator_update") * DISCRIMINATOR_STEPS
+"""What follows each extractor step. It reads the step's `posteriors` and `photo_weights`."""
+
+
+def extractor_loss(logits: Tensor, tensors: Tensors) -> dict[str, Tensor]:
+    """Equation 3's second line, plus cross-entropy toward soft targets.
+
+    Reads the tables `targets` and `target_weights`, and the weight of each of the two terms.
+    The loss is this batch's share of the step's mean, so that batches add up.
+    """
+    posteriors = logits.softmax(1)
+    targets = tensors["targets"].index_select(0, tensors["rows"])
+    photo_weights = tensors["target_weights"].index_select(0, tensors["rows"])
+    alignment = generator_losses(perceptron(tensors, "discriminator.", posteriors)[:, 0])
+    imitation = -(targets * logits.log_softmax(1)).sum(1)
+    losses = tensors["alignment_weight"] * alignment + tensors["target_weight"] * imitation
+    loss = (photo_weights * losses).sum() / tensors["step_size"]
+    return {"loss": loss, "posteriors": posteriors, "photo_weights": photo_weights}
+
+
+def replicate(tensors: Tensors) -> dict[str, Tensor]:
+    """Draw classes from `prior`, and the replicator's posteriors for them."""
+    prior = tensors["prior"]
+    edges = prior.cumsum(0)
+    drawn = (edges[:-1] < tensors["replica_class"] * edges[-1]).long().sum(1, keepdim=True)
+    one_hot = (drawn == torch.arange(prior.shape[0])).float()
+    radius, angle = tensors["replica_noise"][0], tensors["replica_noise"][1]
+    noise = (-2 * radius.log()).sqrt() * (2 * math.pi * angle).cos()  # Box-Muller
+    return {"replicas": Replicator.generate(tensors, "replicator.", noise, one_hot)}
+
+
+def discriminate(tensors: Tensors) -> dict[str, Tensor]:
+    """Equation 3's first line, in which a photo counts as much as it does for the extractor."""
+    weights = tensors["photo_weights"]
+    real = perceptron(tensors, "discriminator.", tensors["replicas"])[:, 0]
+    fake = perceptron(tensors, "discriminator.", tensors["posteriors"])[:, 0]
+    loss = discriminator_loss(real, fake * (weights / (weights.mean() + 1e-6)).sqrt())
+    return {"loss": loss, "discriminator_loss": loss + 0}
+
+
+def draws(classes: int) -> dict[str, Draw]:
+    return {"replica_class": Draw((REPLICAS, 1)), "replica_noise": Draw((2, REPLICAS, classes))}
+
+
+def fresh_discriminator(classes: int) -> Perceptron:
+    """D, as every run starts with it."""
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        return Perceptron(classes, DISCRIMINATOR_WIDTH, DISCRIMINATOR_WIDTH, 1)
+
+
+def alignment_parts(replicator: Replicator) -> tuple[dict[str, Call], dict[str, Tensor]]:
+    """The calls that UPDATES names, and the tensors that they start from."""
+    weights = fresh_discriminator(replicator.classes).state_dict(prefix="discriminator.")
+    calls = {
+        "replicate": Call([replicate]),
+        "discriminator_gradient": Call([discriminate], learns=list(weights)),
+        "discriminator_update": optimizers.adam(list(weights)),
+    }
+    shipped = replicator.state_dict(prefix="replicator.")
+    return calls, {**weights, **optimizers.adam_tensors(weights), **shipped}
