@@ -1,0 +1,141 @@
+"""From a classifier's parts to a checked bundle on disk."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import onnx_ir as ir
+import torch
+from torch import nn
+
+from gap_edge.bundle.manifest import (
+    FORMAT,
+    MODEL_GRAPH,
+    PREFIX_GRAPH,
+    EngineName,
+    Graph,
+    Manifest,
+    Tensor,
+)
+from gap_edge.bundle.reader import Bundle
+from gap_edge.bundle.writer import BundleWriter
+from gap_edge.exporters.autodiff import add_gradients
+from gap_edge.exporters.graphs import GraphBuilder, narrow
+from gap_edge.exporters.lowerings import lower
+from gap_edge.exporters.packing import pack
+from gap_edge.exporters.rehearsal import BATCH_SIZES, probe_images, rehearse, roll_sizes
+from gap_edge.exporters.verification import verify
+from gap_edge.method.recipe import Call, Recipe
+from gap_edge.method.recipes import recipes
+from gap_edge.method.source import Source
+from gap_edge.models.classifier import Bottleneck
+from gap_edge.models.cut import Depth, cut
+from gap_edge.models.gan import Replicator
+from gap_edge.photos import Preprocessing
+from gap_edge.progress import OnProgress, tracked
+from gap_edge.storage import replacing
+from gap_edge.training.torch_engine import starting_tensors
+
+
+@dataclass(frozen=True)
+class Parts:
+    """A classifier in eval mode, taken apart."""
+
+    arch: str
+    classes: tuple[str, ...]
+    preprocessing: Preprocessing
+    backbone: nn.Module
+    bottleneck: Bottleneck | None
+    head: nn.Linear
+
+    @torch.no_grad()
+    def logits(self, images: torch.Tensor) -> torch.Tensor:
+        features = self.backbone(images)
+        return self.head(self.bottleneck(features) if self.bottleneck else features)
+
+
+def assemble(
+    parts: Parts,
+    replicator: Replicator,
+    out: Path,
+    depth: Depth,
+    engine: EngineName = "onnxruntime",
+    on_progress: OnProgress | None = None,
+) -> Manifest:
+    shape = parts.preprocessing.shape
+    prefix, tail = cut(parts.backbone, shape, depth)
+    methods = recipes(Source(tail, parts.bottleneck, parts.head, replicator))
+    tensors = _merged_tensors(methods)
+    calls = {
+        name: recipe.calls[name] for recipe in methods.values() for name in recipe.method.graphs()
+    }
+
+    images = probe_images(max(roll_sizes([recipe.method for recipe in methods.values()])), shape)
+    with torch.no_grad():
+        activations = narrow({"activations": prefix(images)})["activations"].numpy()
+    rehearsal = rehearse(list(methods.values()), tensors, activations)
+    builder = GraphBuilder(prefix, shape, rehearsal)
+    tensors |= builder.prefix_weights
+
+    with replacing(out) as file:
+        writer = BundleWriter(file)
+        graphs = {
+            name: _pack_call(writer, name, call, builder.forward(name, call), tensors, engine)
+            for name, call in tracked(calls.items(), len(calls), "Writing graphs", on_progress)
+        }
+        graphs[PREFIX_GRAPH] = pack(writer, PREFIX_GRAPH, builder.prefix(), tensors)
+        model = builder.model(calls["infer"])
+        model.metadata_props["classes"] = msgspec.json.encode(parts.classes).decode()
+        model.metadata_props["preprocessing"] = msgspec.json.encode(parts.preprocessing).decode()
+        graphs[MODEL_GRAPH] = pack(writer, MODEL_GRAPH, model, tensors)
+        stored = {name: writer.add_tensor(values) for name, values in tensors.items()}
+        manifest = Manifest(
+            format=FORMAT,
+            requires=("ort-training",) if engine == "ort-training" else (),
+            exporter=f"gap-edge {version('gap-edge')}",
+            arch=parts.arch,
+            depth=depth,
+            classes=parts.classes,
+            preprocessing=parts.preprocessing,
+            activation=Tensor("float16", activations.shape[1:]),
+            tensors=stored,
+            draws={
+                name: draw for recipe in methods.values() for name, draw in recipe.draws.items()
+            },
+            graphs=graphs,
+            methods={name: recipe.method for name, recipe in methods.items()},
+            members=writer.members,
+        )
+        writer.finish(manifest)
+        file.flush()
+        probes = images[: BATCH_SIZES[0]]
+        with Bundle(file.name) as bundle:
+            verify(bundle, probes, activations[: len(probes)], parts.logits(probes), rehearsal)
+    return manifest
+
+
+def _pack_call(
+    writer: BundleWriter,
+    name: str,
+    call: Call,
+    forward: ir.Model,
+    tensors: Mapping[str, np.ndarray],
+    engine: EngineName,
+) -> Graph:
+    weights = [str(value.name) for value in forward.graph.inputs if value.name in tensors]
+    if call.learns:
+        return pack(writer, name, add_gradients(lower(forward, call.learns), "loss", call.learns))
+    reads_photos = any(value.name == "activations" for value in forward.graph.inputs)
+    return pack(writer, name, lower(forward, weights) if reads_photos else forward)
+
+
+def _merged_tensors(methods: Mapping[str, Recipe]) -> dict[str, np.ndarray]:
+    merged: dict[str, np.ndarray] = {}
+    for recipe in methods.values():
+        for name, values in starting_tensors(recipe).items():
+            if not np.array_equal(merged.setdefault(name, values), values, equal_nan=True):
+                raise ValueError(f"Two methods ship different values for {name}")
+    return merged

@@ -1,0 +1,133 @@
+"""Build a bundle's ONNX graphs from the pieces of its methods."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+import onnx_ir as ir
+import torch
+from torch import Tensor, nn
+
+from gap_edge.bundle.manifest import GRADIENT, OUTPUT
+from gap_edge.exporters.compose import compose
+from gap_edge.exporters.rehearsal import BATCH_SIZES, Rehearsal
+from gap_edge.exporters.trace import trace, trace_frozen
+from gap_edge.method.recipe import Call, Each, Piece, Tensors
+
+HALF_MAX = float(np.finfo(np.float16).max)
+
+
+def narrow(tensors: Tensors) -> dict[str, Tensor]:
+    """The cache holds half precision."""
+    return {"activations": tensors["activations"].clamp(-HALF_MAX, HALF_MAX).half()}
+
+
+def widen(tensors: Tensors) -> dict[str, Tensor]:
+    return {"activations": tensors["activations"].float()}
+
+
+def probabilities(tensors: Tensors) -> dict[str, Tensor]:
+    return {"probabilities": tensors["logits"].softmax(1)}
+
+
+class GraphBuilder:
+    """Traces each piece once, however many graphs it is part of."""
+
+    def __init__(self, prefix: nn.Module, image_shape: Sequence[int], rehearsal: Rehearsal) -> None:
+        self._rehearsal = rehearsal
+        self._traced: dict[Piece, ir.Model] = {}
+        self._prefix = trace_frozen(prefix, image_shape)
+        self.prefix_weights = _lift_weights(self._prefix)
+
+    def forward(self, name: str, call: Call) -> ir.Model:
+        """The call's pieces in one graph, with no gradients."""
+        exchange = self._rehearsal.exchanges[name]
+        gradients = {GRADIENT + weight for weight in call.learns}
+        outputs = [output for output in exchange.outputs if output not in gradients]
+        widened = [self._widen] if "activations" in exchange.inputs else []
+        return compose([*widened, *self._models(call)], outputs)
+
+    def prefix(self) -> ir.Model:
+        """From images to what the cache holds."""
+        narrowed = self._trace_on(narrow, "activations", self._activations.astype(np.float32))
+        return compose([self._prefix, narrowed], ["activations"])
+
+    def model(self, infer: Call) -> ir.Model:
+        """From images to `logits` and `probabilities`, as an app sees them."""
+        logits = self._rehearsal.exchanges["infer"].outputs["logits"]
+        parts = [
+            self._prefix,
+            *self._models(infer),
+            self._trace_on(probabilities, "logits", logits),
+        ]
+        model = compose(parts, ["logits", "probabilities"])
+        for value in model.graph.outputs:
+            value.name = str(value.name).removeprefix(OUTPUT)
+        for value in (*model.graph.outputs, *model.graph.inputs):
+            if value.name in ("images", "logits", "probabilities") and value.shape is not None:
+                value.shape = ir.Shape(["N", *value.shape[1:]])
+        return model
+
+    @property
+    def _activations(self) -> np.ndarray:
+        return self._rehearsal.exchanges["infer"].inputs["activations"]
+
+    @cached_property
+    def _widen(self) -> ir.Model:
+        return self._trace_on(widen, "activations", self._activations)
+
+    def _trace_on(self, piece: Piece, name: str, batch: np.ndarray) -> ir.Model:
+        return trace(piece, [{name: torch.from_numpy(batch[:size])} for size in BATCH_SIZES])
+
+    def _models(self, call: Call) -> list[ir.Model]:
+        models = []
+        for piece in call.pieces:
+            if isinstance(piece, Each):
+                models += self._copies(piece)
+                continue
+            if piece not in self._traced:
+                self._traced[piece] = trace(piece, self._rehearsal.examples[piece])
+            models.append(self._traced[piece])
+        return models
+
+    def _copies(self, each: Each) -> list[ir.Model]:
+        """The piece, traced on flat tensors of any length, renamed for each binding."""
+        if each.piece not in self._traced:
+            example = self._rehearsal.examples[each.piece][0]
+            flat = [
+                {name: torch.ones(size) if value.ndim else value for name, value in example.items()}
+                for size in (2, 3)
+            ]
+            self._traced[each.piece] = trace(each.piece, flat)
+        return [self._bound(self._traced[each.piece], binding) for binding in each.bindings]
+
+    def _bound(self, template: ir.Model, binding: Mapping[str, str]) -> ir.Model:
+        model = template.clone()
+        ports = [*model.graph.inputs, *model.graph.outputs]
+        shapes = (self._shapes.get(name, ()) for name in binding.values())
+        shape = max(shapes, key=len)
+        for value in (*model.graph.inputs, *(out for node in model.graph for out in node.outputs)):
+            if value.shape is not None and value.shape.rank():
+                value.shape = ir.Shape(shape)
+        for value in ports:
+            local = str(value.name).removeprefix(OUTPUT)
+            value.name = str(value.name).removesuffix(local) + binding.get(local, local)
+        return model
+
+    @cached_property
+    def _shapes(self) -> dict[str, tuple[int, ...]]:
+        exchanges = self._rehearsal.exchanges.values()
+        return {name: value.shape for call in exchanges for name, value in call.inputs.items()}
+
+
+def _lift_weights(model: ir.Model) -> dict[str, np.ndarray]:
+    """Turn the weights into inputs, so that the prefix and the model can share one stored copy."""
+    weights: dict[str, np.ndarray] = {}
+    for name, value in list(model.graph.initializers.items()):
+        if value.const_value is not None and value.const_value.nbytes > 1024:
+            del model.graph.initializers[name]
+            value.name = f"prefix.{len(weights)}"
+            weights[value.name] = np.ascontiguousarray(value.const_value.numpy())
+            value.const_value = None
+            model.graph.inputs.append(value)
+    return weights

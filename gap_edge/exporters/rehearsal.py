@@ -1,0 +1,98 @@
+"""Run each method once in PyTorch, on made-up photos, to learn what its graphs take and give."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import msgspec
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from gap_edge.bundle.program import Epoch, Method
+from gap_edge.method.recipe import Piece, Recipe
+from gap_edge.runtime.engines.base import Engine
+from gap_edge.runtime.feeds import Feeds
+from gap_edge.runtime.loop import Loop, initial_state
+from gap_edge.runtime.schedule import Visit, unroll
+from gap_edge.training.torch_engine import TorchEngine
+
+# Two runs, in which every size that a host may vary is different.
+BATCH_SIZES = (6, 5)
+CHECK_SIZES = (6, 5)
+EXTRA_PHOTOS = 3
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """One call of a graph, as PyTorch answered it."""
+
+    inputs: dict[str, np.ndarray]
+    outputs: dict[str, np.ndarray]
+
+
+@dataclass
+class Rehearsal:
+    examples: dict[Piece, list[dict[str, Tensor]]] = field(
+        default_factory=lambda: defaultdict(list)
+    )
+    exchanges: dict[str, Exchange] = field(default_factory=dict)
+
+
+def probe_images(count: int, shape: Sequence[int]) -> Tensor:
+    """Blotches with some grain. Plain noise would look all alike to a network."""
+    generator = torch.Generator().manual_seed(0)
+    blotches = torch.randn(count, shape[0], 5, 5, generator=generator)
+    grain = torch.randn(count, *shape, generator=generator)
+    return F.interpolate(blotches, tuple(shape[1:]), mode="bilinear") + 0.3 * grain
+
+
+def roll_sizes(methods: Sequence[Method]) -> tuple[int, int]:
+    stages = [stage for method in methods for stage in method.stages()]
+    steps = [stage.step_size or 1 for stage in stages if isinstance(stage, Epoch)]
+    least = min(method.min_photos for method in methods)
+    most = max(*(method.min_photos for method in methods), *steps, least)
+    return least, most + EXTRA_PHOTOS
+
+
+def rehearse(
+    recipes: Sequence[Recipe], tensors: Mapping[str, np.ndarray], activations: np.ndarray
+) -> Rehearsal:
+    rehearsal = Rehearsal()
+    classes = len(tensors["classifier.bias"])
+    counts = roll_sizes([recipe.method for recipe in recipes])
+    for count, batch_size, checks in zip(counts, BATCH_SIZES, CHECK_SIZES, strict=True):
+        examples: dict[Piece, dict[str, Tensor]] = {}
+        photos = {"roll": activations[:count], "check": activations[-checks:]}
+        for recipe in recipes:
+            engine = _Recorder(TorchEngine(recipe.calls, examples.setdefault), rehearsal.exchanges)
+            visits = unroll(recipe.method, {"roll": count, "check": checks}, batch_size, epochs=1)
+            once = [_shortened(visit) for visit in visits if visit.round == 0]
+            loop = Loop(once, engine, tensors, recipe.draws, photos, batch_size)
+            state = initial_state(0, np.ones(classes), np.arange(checks) % classes, True)
+            while state.visit < len(once):
+                loop.advance(state)
+        for piece, example in examples.items():
+            rehearsal.examples[piece].append({k: value.detach() for k, value in example.items()})
+    return rehearsal
+
+
+def _shortened(visit: Visit) -> Visit:
+    """Never skipped, and a single step if it is an epoch."""
+    stage = msgspec.structs.replace(visit.stage, when=None)
+    steps = 1 if isinstance(stage, Epoch) else visit.steps
+    return dataclasses.replace(visit, stage=stage, steps=steps)
+
+
+class _Recorder(Engine):
+    def __init__(self, engine: Engine, exchanges: dict[str, Exchange]) -> None:
+        self._engine = engine
+        self._exchanges = exchanges
+
+    def run(self, graph: str, tensors: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        feeds = Feeds(tensors.__getitem__)
+        outputs = self._engine.run(graph, feeds)
+        self._exchanges.setdefault(graph, Exchange(feeds.read, outputs))
+        return outputs
