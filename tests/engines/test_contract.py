@@ -1,0 +1,149 @@
+"""What every engine must do, on a whole exported bundle."""
+
+import threading
+import zipfile
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from gap_edge import Adaptation, Settings
+from gap_edge.bundle.reader import Bundle
+from gap_edge.exporters import graphs
+from gap_edge.exporters.assembly import Parts, assemble
+from gap_edge.exporters.trace import trace
+from gap_edge.method import optimizers
+from gap_edge.models.digits import DIGIT_PREPROCESSING
+from gap_edge.models.gan import Replicator
+from gap_edge.runtime.engines import open_engine
+from gap_edge.runtime.loop import Loop, initial_state
+from gap_edge.runtime.schedule import unroll
+
+ENGINES = ("onnxruntime", "ort-training")
+PHOTOS = list(np.random.default_rng(0).integers(0, 256, (40, 28, 28), np.uint8))
+UPDATE = "discriminator_update"
+
+pytestmark = pytest.mark.usefixtures("training_package")
+
+
+@pytest.fixture(scope="module")
+def bundles(tmp_path_factory):
+    torch.manual_seed(0)
+    backbone = nn.Sequential(
+        *(nn.Conv2d(1, 4, 5, 3), nn.BatchNorm2d(4), nn.ReLU()),
+        *(nn.Conv2d(4, 4, 3, 2), nn.BatchNorm2d(4), nn.Dropout2d(0.2), nn.Tanh(), nn.Flatten()),
+    )
+    parts = Parts(
+        "tiny", tuple("abc"), DIGIT_PREPROCESSING["lenet"], backbone.eval(), None, nn.Linear(36, 3)
+    )
+    replicator, folder = Replicator(3), tmp_path_factory.mktemp("bundles")
+    # Tracing is most of an export's time and the same for both engines, so the second replays it.
+    traced = []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(graphs, "trace", lambda *args: traced.append(trace(*args)) or traced[-1])
+        assemble(parts, replicator, folder / ENGINES[0], "tail", ENGINES[0])
+        patch.setattr(graphs, "trace", lambda *args: traced.pop(0))
+        assemble(parts, replicator, folder / ENGINES[1], "tail", ENGINES[1])
+    return {engine: folder / engine for engine in ENGINES}
+
+
+@pytest.fixture(params=ENGINES)
+def bundle(request, bundles):
+    with Bundle(bundles[request.param]) as opened:
+        assert opened.manifest.engine == request.param
+        yield opened
+
+
+def run_to_end(bundle, method, on_step=lambda loop: None):
+    manifest = bundle.manifest
+    shape = (len(PHOTOS), *manifest.activation.shape)
+    roll = np.random.default_rng(0).normal(size=shape).astype(np.float16)
+    visits = unroll(manifest.methods[method], {"roll": len(roll), "check": 0}, 8, epochs=2)
+    loop = Loop(visits, open_engine(bundle, 1), bundle, manifest.draws, {"roll": roll}, 8)
+    state = initial_state(0)
+    while not loop.finished(state):
+        loop.advance(state)
+        on_step(loop)
+    assert not state.diverged
+    return state.tensors
+
+
+def test_every_method_learns_the_same_on_both_engines(bundles):
+    with Bundle(bundles[ENGINES[0]]) as first, Bundle(bundles[ENGINES[1]]) as second:
+        for method in first.manifest.methods:
+            expected, actual = run_to_end(first, method), run_to_end(second, method)
+            assert not np.array_equal(expected["classifier.weight"], first["classifier.weight"])
+            for name in actual:
+                np.testing.assert_allclose(actual[name], expected[name], 1e-2, 1e-3, err_msg=name)
+
+
+def test_the_head_and_the_prefix_never_change(bundle):
+    written = run_to_end(bundle, "gap")
+    assert "tail.3.weight" in written
+    assert not [name for name in written if name.startswith(("head.", "prefix.", "replicator."))]
+
+
+def test_a_new_engine_goes_on_exactly_from_what_the_last_one_saved(bundle):
+    def replace_engine(loop):
+        loop.engine.release()
+        saved, loop.engine = loop.engine.save(), open_engine(bundle, 1)
+        loop.engine.restore(saved)
+
+    np.testing.assert_equal(run_to_end(bundle, "gap", replace_engine), run_to_end(bundle, "gap"))
+
+
+def test_a_paused_adaptation_resumes_to_the_same_model(bundle, tmp_path, capfd):
+    def adapt(out, **limits):
+        settings = Settings(method="gap", epochs=3, threads=1, cache_dir=tmp_path / "cache")
+        with Adaptation(bundle.path, tmp_path / out, settings) as adaptation:
+            return adaptation.run(PHOTOS, **limits)
+
+    def cancel_halfway(progress):
+        if progress.phase == "Adapting" and progress.fraction > 0.5:
+            cancel.set()
+
+    whole, cancel = adapt("whole"), threading.Event()
+    assert adapt("parts", on_progress=cancel_halfway, cancel=cancel).outcome == "paused"
+    resumed = adapt("parts")
+    assert any("went on" in note for note in resumed.notes)
+    assert (resumed.outcome, resumed.model_sha256) == ("adapted", whole.model_sha256)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_the_discriminator_takes_adam_steps_and_can_start_afresh(bundle):
+    engine = open_engine(bundle, 1)
+    names = [name for name in bundle if name.startswith("discriminator.")]
+    for _ in range(2):
+        tensors = dict(bundle)
+        weights = {name: torch.tensor(tensors[name]) for name in names}
+        adam = torch.optim.Adam(
+            weights.values(), optimizers.ADAM_RATE, optimizers.ADAM_BETAS, optimizers.ADAM_EPSILON
+        )
+        for scale in (1e-8, 1.0, 0.1):
+            for name, weight in weights.items():
+                weight.grad = torch.randn_like(weight) * scale
+                tensors[f"gradient/{name}"] += weight.grad.numpy()
+            adam.step()
+            tensors |= engine.run(UPDATE, tensors)
+        for name, weight in weights.items():
+            np.testing.assert_allclose(tensors[name], weight.numpy(), atol=1e-6)
+
+
+def test_the_artifacts_are_standard_files_with_the_head_frozen(bundles, tmp_path):
+    from onnxruntime.training.api import CheckpointState, Module, Optimizer
+
+    with zipfile.ZipFile(bundles["ort-training"]) as archive:
+        archive.extractall(tmp_path)
+    with Bundle(bundles["ort-training"]) as bundle:
+        assert bundle.manifest.graphs[UPDATE].artifacts
+    learns = {}
+    for folder in (tmp_path / "artifacts").iterdir():
+        state = CheckpointState.load_checkpoint(folder / "checkpoint")
+        module = Module(folder / "training_model.onnx", state, folder / "eval_model.onnx")
+        Optimizer(folder / "optimizer_model.onnx", module)
+        assert module.eval().output_names()[0] == "out/loss"
+        learns[folder.name] = {name: value.requires_grad for name, value in state.parameters}
+    assert all(learns["discriminator_gradient"].values())
+    assert learns["gap_gradient"]["tail.3.weight"]
+    assert not learns["gap_gradient"]["head.weight"]
