@@ -2,8 +2,6 @@
 
 import os
 import stat
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
@@ -17,25 +15,23 @@ from gap_edge.photos.preprocessing import Preprocessing
 Photo: TypeAlias = str | os.PathLike[str] | Image.Image | np.ndarray
 """A file, a Pillow image, or a uint8 array of shape (H, W) or (H, W, 1, 3 or 4) in RGB(A) order."""
 
-Reserve: TypeAlias = Callable[[int], AbstractContextManager[object]]
-
 # The JPEG decoder's own scaling is a crude filter, so leave the last halving to the real one.
 _DRAFT_MARGIN = 2
 
 
-def load(photo: Photo, preprocessing: Preprocessing, reserve: Reserve = nullcontext) -> np.ndarray:
+def load(photo: Photo, preprocessing: Preprocessing, budget: int | None = None) -> np.ndarray:
     """The float32 (channels, height, width) input for a photo, or a PhotoError with the reason.
 
-    `reserve(bytes)` is entered before a file's pixels are decoded, and left once they are freed.
+    A file whose decoding would take more than `budget` bytes is refused from its header.
     """
     try:
         if isinstance(photo, str | os.PathLike):
-            return _load_file(Path(photo), preprocessing, reserve)
+            return _load_file(Path(photo), preprocessing, budget)
         image = photo if isinstance(photo, Image.Image) else _from_array(photo)
         limits.check_pixels(image.size, limits.MAX_JPEG_PIXELS, "a picture in memory")
         return preprocessing.apply(image)
-    except PhotoError as error:
-        reason = str(error)
+    except PhotoError:
+        raise
     except MemoryError:
         reason = "not enough memory to decode it"
     except Exception as error:  # decoders raise nearly every type there is on damaged files
@@ -47,26 +43,24 @@ def load(photo: Photo, preprocessing: Preprocessing, reserve: Reserve = nullcont
     raise PhotoError(reason)
 
 
-def _load_file(path: Path, preprocessing: Preprocessing, reserve: Reserve) -> np.ndarray:
+def _load_file(path: Path, preprocessing: Preprocessing, budget: int | None) -> np.ndarray:
     status = path.stat()
     if not stat.S_ISREG(status.st_mode):
         raise PhotoError("not a regular file")
     limits.check_file_size(status.st_size)
     with path.open("rb") as file:
-        image = formats.open_image(file)
+        name = formats.format_of(file)
+        held = limits.file_bytes(name, status.st_size)
+        limits.check_budget(held, budget)
+        image = formats.open_image(file, name)
         full_size = image.size
         extent: tuple[float, float] = full_size
-        held = 0
         if isinstance(image, JpegImagePlugin.JpegImageFile):
             extent, held = _draft(image, file, preprocessing)
         limits.check_pixels(image.size)
         scaled_size = preprocessing.scaled_size(full_size)
-        with reserve(held + limits.decode_bytes(image, status.st_size, scaled_size)):
-            try:
-                return preprocessing.apply_drafted(image, full_size, extent)
-            finally:
-                image.close()
-                del image  # WebP and AVIF decoders keep their buffers until the object goes
+        limits.check_budget(held + limits.pixel_bytes(name, image, scaled_size), budget)
+        return preprocessing.apply_drafted(image, full_size, extent)
 
 
 def _draft(

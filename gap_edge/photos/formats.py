@@ -48,14 +48,19 @@ def identify(start: bytes) -> str | None:
     return next(matches, None)
 
 
-def open_image(file: BinaryIO) -> ImageFile.ImageFile:
-    """Read the header of a photo, and leave its pixels for later."""
+def format_of(file: BinaryIO) -> str:
+    """The format of a file that is meant to be a photo."""
     start = file.read(SIGNATURE_BYTES)
     if not start:
         raise PhotoError("the file is empty")
     name = identify(start)
     if name is None:
         raise PhotoError(f"not a photo in any of the formats {', '.join(_SIGNATURES)}")
+    return name
+
+
+def open_image(file: BinaryIO, name: str) -> ImageFile.ImageFile:
+    """Read the header of a photo in the format `name`, and leave its pixels for later."""
     file.seek(0)
     return (_heic_reader() if name == "HEIC" else _READERS[name])(file)
 

@@ -13,9 +13,21 @@ MAX_PIXELS = 80_000_000  # any other photo is held whole
 MAX_SIDE = 65_535
 MAX_FILE_BYTES = 512_000_000
 
-# Bytes per pixel that a decoder holds beside Pillow's copy of the picture.
-_WORKING_BYTES = {"WEBP": 13, "AVIF": 9, "HEIF": 7, "TIFF": 8}
-_HOLDS_FILE = ("WEBP", "AVIF", "HEIF", "TIFF")
+# Bytes per pixel that a decoder holds beside Pillow's copy of the picture. Half of HEIC's is what
+# its own threads keep from earlier photos. These decoders also hold the whole file.
+_WORKING_BYTES = {"WebP": 13, "AVIF": 8, "HEIC": 11, "TIFF": 8}
+
+
+class OverBudget(PhotoError):
+    """A photo that could be decoded with more memory."""
+
+
+def check_budget(needed: int, budget: int | None) -> None:
+    if budget is not None and needed > budget:
+        raise OverBudget(
+            f"too large for the memory limit: decoding it takes {needed / 1e6:.0f} MB, and "
+            f"{budget / 1e6:.0f} MB is left for that"
+        )
 
 
 def check_file_size(size: int) -> None:
@@ -47,12 +59,16 @@ def coefficient_bytes(image: JpegImagePlugin.JpegImageFile, file: BinaryIO) -> i
     return 2 * image.width * image.height * sum(samples) // max(samples)
 
 
-def decode_bytes(image: Image.Image, file_size: int, scaled_size: tuple[int, int]) -> int:
+def file_bytes(format_name: str, file_size: int) -> int:
+    """What a decoder holds of the file itself, from the moment that it is opened."""
+    return 2 * file_size if format_name in _WORKING_BYTES else 0
+
+
+def pixel_bytes(format_name: str, image: Image.Image, scaled_size: tuple[int, int]) -> int:
     """An upper estimate of the memory it takes to decode a picture and scale it."""
-    per_pixel = 4 + _WORKING_BYTES.get(image.format or "", 0)
+    per_pixel = 4 + _WORKING_BYTES.get(format_name, 0)
     if not appearance.is_opaque_8_bit(image):
         per_pixel += 4 if image.mode == "RGBA" else 8
     # Scaling narrows every row first; the result is then copied a few times, last as floats.
     scaling = 4 * min(scaled_size) * image.height + 32 * min(scaled_size) ** 2
-    held_file = 2 * file_size if image.format in _HOLDS_FILE else 0
-    return per_pixel * image.width * image.height + scaling + held_file
+    return per_pixel * image.width * image.height + scaling

@@ -1,18 +1,22 @@
-"""Decode photos on several threads, within a budget of memory."""
+"""Decode photos on several threads, within a budget of memory.
 
-import threading
+The allocator keeps, for each thread, the most memory that it ever held. Taking turns would
+therefore not bound the total, so every large photo goes to the same thread.
+"""
+
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
 
 import numpy as np
 
 from gap_edge.errors import PhotoError
 from gap_edge.photos.decode import Photo, load
+from gap_edge.photos.limits import OverBudget
 from gap_edge.photos.preprocessing import Preprocessing
 
-SHARED_DECODE_BYTES = 48_000_000
+SMALL_PHOTO_BYTES = 12_000_000  # a camera's JPEG, drafted for a 224-pixel input, takes half
+MAX_WORKERS = 8
 LOOK_AHEAD_PER_WORKER = 2
 
 
@@ -24,53 +28,45 @@ def load_many(
 ) -> Generator[np.ndarray | PhotoError, None, None]:
     """Each photo's input, or the reason why it has none, in order.
 
-    The decodes under way share `decode_budget` bytes, and a photo that needs more is refused.
-    Without a budget they share `SHARED_DECODE_BYTES`, and a photo that needs more runs alone.
+    Up to `workers` small photos are decoded at once, and one large one. Together they stay within
+    `decode_budget` bytes, of which small ones get at most a quarter. A larger photo is refused.
     """
-    workers = max(1, workers)
-    budget = _Budget(decode_budget)
+    workers, large_budget = _share(workers, decode_budget)
+    small = ThreadPoolExecutor(workers, "gap-edge-decode")
+    large = ThreadPoolExecutor(1, "gap-edge-decode-large")
 
-    def attempt(photo: Photo) -> np.ndarray | PhotoError:
+    def attempt(photo: Photo, budget: int | None) -> np.ndarray | PhotoError:
         try:
-            return load(photo, preprocessing, budget.reserve)
+            return load(photo, preprocessing, budget)
         except PhotoError as error:
             return error.with_traceback(None)
 
+    def route(photo: Photo) -> np.ndarray | PhotoError:
+        if workers == 1:
+            return attempt(photo, large_budget)
+        result = attempt(photo, SMALL_PHOTO_BYTES)
+        if isinstance(result, OverBudget):
+            return large.submit(attempt, photo, large_budget).result()
+        return result
+
     pending: deque[Future[np.ndarray | PhotoError]] = deque()
-    pool = ThreadPoolExecutor(workers, thread_name_prefix="gap-edge-decode")
     try:
         for photo in photos:
-            pending.append(pool.submit(attempt, photo))
+            pending.append(small.submit(route, photo))
             if len(pending) > LOOK_AHEAD_PER_WORKER * workers:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
     finally:
-        pool.shutdown(cancel_futures=True)
+        small.shutdown(wait=False, cancel_futures=True)
+        large.shutdown(cancel_futures=True)
+        small.shutdown()
 
 
-class _Budget:
-    """A semaphore that counts bytes."""
-
-    def __init__(self, limit: int | None) -> None:
-        self._limit = limit
-        self._shared = SHARED_DECODE_BYTES if limit is None else limit
-        self._in_use = 0
-        self._freed = threading.Condition()
-
-    @contextmanager
-    def reserve(self, size: int) -> Iterator[None]:
-        if self._limit is not None and size > self._limit:
-            raise PhotoError(
-                f"too large for the memory limit: decoding it takes {size / 1e6:.0f} MB, and "
-                f"{self._limit / 1e6:.0f} MB is left for that"
-            )
-        with self._freed:
-            self._freed.wait_for(lambda: not self._in_use or self._in_use + size <= self._shared)
-            self._in_use += size
-        try:
-            yield
-        finally:
-            with self._freed:
-                self._in_use -= size
-                self._freed.notify_all()
+def _share(workers: int, budget: int | None) -> tuple[int, int | None]:
+    """The number of threads for small photos, and the bytes that this leaves for a large one."""
+    workers = max(1, min(workers, MAX_WORKERS))
+    if budget is None:
+        return workers, None
+    workers = min(workers, budget // 4 // SMALL_PHOTO_BYTES)
+    return (workers, budget - workers * SMALL_PHOTO_BYTES) if workers > 1 else (1, budget)

@@ -81,7 +81,7 @@ def _line_pairs(text: str) -> list[tuple[str, str]]:
 
 
 def _settings(pairs: list[tuple[str, str]]) -> dict[str, str]:
-    stated = {}
+    stated: dict[str, str] = {}
     for written, value in pairs:
         name = _OTHER_NAMES.get(loose_name(written), loose_name(written))
         if not stated and loose_name(value) == "value":

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from gap_edge.errors import PhotoError
-from gap_edge.photos import Preprocessing, load_many, parallel
+from gap_edge.photos import Preprocessing, limits, load_many, parallel
 
 TINY = Preprocessing((2, 2), mean=(0, 0, 0), std=(1, 1, 1))
 
@@ -38,22 +38,25 @@ def test_only_the_photo_past_the_budget_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("budget", "size", "at_once"),
-    [(100, 40, 2), (100, 100, 1), (None, 2 * parallel.SHARED_DECODE_BYTES, 1), (None, 1, 4)],
+    ("budget", "at_once"), [(None, 4), (200_000_000, 4), (100_000_000, 2), (60_000_000, 1)]
 )
-def test_decodes_overlap_as_far_as_the_budget_allows(monkeypatch, budget, size, at_once):
+def test_small_photos_overlap_and_the_threads_together_keep_to_the_budget(
+    monkeypatch, budget, at_once
+):
     together = threading.Barrier(at_once, timeout=60)
-    running, counts = [], []
+    small, large = 5_000_000, 50_000_000
+    most_held = {}
 
-    def decode(photo, preprocessing, reserve):
-        with reserve(size):
-            running.append(photo)
-            threading.Event().wait(0.01)  # lets any decode that should not start show itself
+    def decode(size, preprocessing, allowed):
+        limits.check_budget(size, allowed)
+        if size == small:
             together.wait()
-            counts.append(len(running))
-            together.wait()
-            running.remove(photo)
+        thread = threading.get_ident()
+        most_held[thread] = max(size, most_held.get(thread, 0))
+        return size
 
     monkeypatch.setattr(parallel, "load", decode)
-    list(load_many(range(8), TINY, workers=4, decode_budget=budget))
-    assert set(counts) == {at_once}
+    sizes = [small] * 8 + [large] * 8
+    assert list(load_many(sizes, TINY, workers=4, decode_budget=budget)) == sizes
+    assert list(most_held.values()).count(large) == 1
+    assert sum(most_held.values()) <= (budget or large + 4 * small)
