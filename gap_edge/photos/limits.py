@@ -13,9 +13,9 @@ MAX_PIXELS = 80_000_000  # any other photo is held whole
 MAX_SIDE = 65_535
 MAX_FILE_BYTES = 512_000_000
 
-# Bytes per pixel that a decoder holds beside Pillow's copy of the picture. Half of HEIC's is what
-# its own threads keep from earlier photos. These decoders also hold the whole file.
-_WORKING_BYTES = {"WebP": 13, "AVIF": 8, "HEIC": 11, "TIFF": 8}
+# Bytes per pixel that a decoder holds beside Pillow's copy of the picture. These decoders also
+# hold the whole file.
+_WORKING_BYTES = {"WebP": 13, "AVIF": 8, "HEIC": 6, "TIFF": 8}
 
 
 class OverBudget(PhotoError):
