@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from gap_edge.exporters.autodiff.op import DYNAMIC, constant, dims
+from gap_edge.exporters.autodiff.op import DYNAMIC, constant, dims, producer
 
 # Shape inference reads a constant only for axes, pads and shapes, which are this short.
 _LONGEST_SETTING = 16
@@ -68,12 +68,23 @@ class Builder:
         return self._constants[key]
 
     def reshape(self, x: ir.Value, shape: Sequence[int]) -> ir.Value:
-        """Reshape, where at most one size is DYNAMIC."""
+        """Reshape, where at most one size is DYNAMIC. Two in a row become one."""
+        if dims(x) != tuple(shape) and (earlier := producer(x, "Reshape")):
+            x = earlier.x if dims(earlier.x).count(DYNAMIC) <= 1 else x
         return x if dims(x) == tuple(shape) else self.Reshape(x, list(shape))
 
     def transpose(self, x: ir.Value, order: Sequence[int]) -> ir.Value:
-        order = [int(axis) for axis in order]
-        return x if order == sorted(order) else self.Transpose(x, perm=order)
+        """Transpose. Two in a row become one, or none."""
+        if (earlier := producer(x, "Transpose")) and earlier.attribute("perm"):
+            x, order = earlier.x, [earlier.attribute("perm")[axis] for axis in order]
+        return x if list(order) == sorted(order) else self.Transpose(x, perm=list(order))
+
+    def flip(self, matrices: ir.Value) -> ir.Value:
+        """Transpose the last two axes."""
+        if (fixed := constant(matrices)) is not None:
+            return self.constant(fixed.swapaxes(-1, -2))
+        *batch, rows, columns = range(len(dims(matrices)))
+        return self.transpose(matrices, [*batch, columns, rows])
 
     def slice(self, x: ir.Value, axis: int, start: int, end: int) -> ir.Value:
         return self.Slice(x, [start], [end], [axis])

@@ -1,10 +1,42 @@
-"""Passes that rewrite a forward graph so that it, and its gradient, run fast."""
+"""Passes that rewrite a forward graph so that it, and the gradient taken of it, run fast."""
 
 from collections.abc import Sequence
 
 import onnx_ir as ir
 
+from gap_edge.exporters.lowerings.batch_norm import fold_batch_norm
+from gap_edge.exporters.lowerings.depthwise import (
+    depthwise_as_bands,
+    depthwise_as_matrix,
+    depthwise_as_tiles,
+)
+from gap_edge.exporters.lowerings.patches import convolution_as_patches
+from gap_edge.exporters.lowerings.pointwise import pointwise_as_gemm
+from gap_edge.exporters.lowerings.pooling import pool_before_relu
+from gap_edge.exporters.lowerings.rewriting import Lowering, rewrite
+from gap_edge.exporters.lowerings.transposes import merge_transposed_axes, sink_transposes
+from gap_edge.exporters.lowerings.winograd import winograd
 
-def lower(model: ir.Model, weights: Sequence[str]) -> ir.Model:
-    """A copy of the model that computes the same outputs from the same inputs."""
-    return model.clone()
+PASSES: tuple[Lowering, ...] = (
+    fold_batch_norm,
+    pool_before_relu,
+    pointwise_as_gemm,
+    depthwise_as_matrix,
+    depthwise_as_bands,
+    depthwise_as_tiles,
+    winograd,
+    convolution_as_patches,
+    sink_transposes,
+    merge_transposed_axes,
+)
+
+
+def lower(model: ir.Model, weights: Sequence[str], passes: Sequence[Lowering] = PASSES) -> ir.Model:
+    """A copy of the model that computes the same outputs from the same inputs.
+
+    Only nodes that depend on the inputs named in `weights` are rewritten.
+    """
+    model = model.clone()
+    for lowering in passes:
+        rewrite(model, weights, lowering)
+    return model

@@ -6,7 +6,7 @@ import math
 from onnx_ir import Value
 
 from gap_edge.exporters.autodiff.builder import Builder
-from gap_edge.exporters.autodiff.op import DYNAMIC, Op, constant, dims
+from gap_edge.exporters.autodiff.op import DYNAMIC, Op, dims
 from gap_edge.exporters.autodiff.registry import Gradients, rule
 from gap_edge.exporters.autodiff.rules.shapes import unbroadcast
 from gap_edge.exporters.autodiff.window import windows
@@ -37,19 +37,12 @@ def matmul(g: Builder, op: Op, dy: Value) -> Gradients:
         # One product over all rows, in place of one per batch entry and their sum.
         db = g.Gemm(g.Flatten(a, axis=-1), g.Flatten(dy, axis=-1), transA=1)
     else:
-        db = unbroadcast(g, g.MatMul(_flipped(g, a), dy), b)
-    da = unbroadcast(g, g.MatMul(dy, _flipped(g, b)), a)
+        db = unbroadcast(g, g.MatMul(g.flip(a), dy), b)
+    da = unbroadcast(g, g.MatMul(dy, g.flip(b)), a)
     return [
         g.Reshape(gradient, [-1]) if len(dims(x)) == 1 else gradient
         for gradient, x in zip((da, db), op.inputs, strict=True)
     ]
-
-
-def _flipped(g: Builder, matrices: Value) -> Value:
-    if (fixed := constant(matrices)) is not None:
-        return g.constant(fixed.swapaxes(-1, -2))
-    *batch, rows, columns = range(len(dims(matrices)))
-    return g.transpose(matrices, [*batch, columns, rows])
 
 
 @rule("Conv")

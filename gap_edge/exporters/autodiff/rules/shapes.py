@@ -6,7 +6,7 @@ import numpy as np
 from onnx_ir import Value
 
 from gap_edge.exporters.autodiff.builder import Builder
-from gap_edge.exporters.autodiff.op import DYNAMIC, Op, dims
+from gap_edge.exporters.autodiff.op import DYNAMIC, Op, dims, producer
 from gap_edge.exporters.autodiff.registry import Gradients, rule
 
 
@@ -38,7 +38,12 @@ def reshape(g: Builder, op: Op, dy: Value) -> Gradients:
 
 @rule("Transpose")
 def transpose(g: Builder, op: Op, dy: Value) -> Gradients:
-    order = op.attribute("perm", range(len(dims(op.x)))[::-1])
+    axes = list(range(len(dims(op.x))))
+    order = list(op.attribute("perm", axes[::-1]))
+    product = producer(dy, "MatMul")
+    if product and order == axes[:-2] + axes[:-3:-1] and all(dims(x)[1:] for x in product.inputs):
+        # A product can be computed transposed, which saves a pass over the result.
+        return g.MatMul(*(g.flip(x) for x in reversed(product.inputs)))
     return g.transpose(dy, np.argsort(order).tolist())
 
 

@@ -1,0 +1,78 @@
+"""A depthwise convolution as one matrix product per channel.
+
+ONNX Runtime has no fast depthwise kernel for weights that change, and none for their gradient.
+These forms multiply many zeros, but in its matrix kernels, and so do their gradients. Which form
+wastes least depends on the size of the map.
+"""
+
+import numpy as np
+from onnx_ir import Value
+
+from gap_edge.exporters.autodiff.builder import Builder
+from gap_edge.exporters.autodiff.op import DYNAMIC, Op
+from gap_edge.exporters.autodiff.window import Window
+from gap_edge.exporters.lowerings.layouts import CHWN, Convolution, convolution
+from gap_edge.exporters.lowerings.tiles import cut_tiles, join_tiles, within_tile
+
+WIDEST_FOR_MATRIX = 8
+WIDEST_FOR_BANDS = 28
+
+
+def depthwise_as_matrix(g: Builder, op: Op) -> Value | None:
+    """One matrix takes a channel's whole input map to its whole output map."""
+    conv = _depthwise(op, WIDEST_FOR_MATRIX)
+    if conv is None:
+        return None
+    y = _dense_product(g, conv, conv.rows, conv.columns, CHWN.enter(g, conv.x))
+    return _finish(g, op, conv, y)
+
+
+def depthwise_as_bands(g: Builder, op: Op) -> Value | None:
+    """Copy each row once per kernel column, shifted; then a banded matrix mixes the rows."""
+    conv = _depthwise(op, WIDEST_FOR_BANDS)
+    if conv is None:
+        return None
+    rows, columns = conv.rows, conv.columns
+    x = g.reshape(CHWN.enter(g, conv.x), (conv.inputs * rows.size, columns.size, DYNAMIC))
+    shifted = g.MatMul(columns.selection().reshape(-1, columns.size), x)
+    places = np.einsum("ioh,jk->ijohk", rows.selection(), np.eye(columns.kernel))
+    y = _product(g, conv, places.reshape(conv.taps, rows.outputs, -1), shifted)
+    return _finish(g, op, conv, y)
+
+
+def depthwise_as_tiles(g: Builder, op: Op) -> Value | None:
+    """One matrix takes each of a channel's patches to its tile of the output."""
+    conv = _depthwise(op, np.inf)
+    if conv is None:
+        return None
+    rows, columns = within_tile(conv.rows), within_tile(conv.columns)
+    tiles = _dense_product(g, conv, rows, columns, cut_tiles(g, conv, CHWN))
+    return _finish(g, op, conv, join_tiles(g, conv, CHWN, tiles))
+
+
+def _depthwise(op: Op, widest: float) -> Convolution | None:
+    conv = convolution(op)
+    if conv is None or not conv.groups == conv.inputs == conv.outputs > 1:
+        return None
+    return conv if max(conv.rows.size, conv.columns.size) <= widest else None
+
+
+def _dense_product(g: Builder, conv: Convolution, rows: Window, columns: Window, x: Value) -> Value:
+    places = np.einsum("ioh,jpw->ijophw", rows.selection(), columns.selection())
+    return _product(g, conv, places.reshape(conv.taps, rows.outputs * columns.outputs, -1), x)
+
+
+def _product(g: Builder, conv: Convolution, places: np.ndarray, x: Value) -> Value:
+    """Multiply each channel of x by a matrix that holds the channel's tap t where places[t] is 1."""
+    taps, height, width = places.shape
+    matrices = g.Gemm(g.reshape(conv.weight, (conv.inputs, taps)), places.reshape(taps, -1))
+    return g.MatMul(
+        g.reshape(matrices, (conv.inputs, height, width)),
+        g.reshape(x, (conv.inputs, width, DYNAMIC)),
+    )
+
+
+def _finish(g: Builder, op: Op, conv: Convolution, y: Value) -> Value:
+    if conv.bias:
+        y = g.Add(g.reshape(y, (conv.outputs, DYNAMIC)), g.reshape(conv.bias, (conv.outputs, 1)))
+    return CHWN.leave(g, y, op.y)
