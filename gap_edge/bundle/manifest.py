@@ -21,6 +21,7 @@ MODEL_GRAPH = "model"
 EngineName = Literal["onnxruntime", "ort-training"]
 DataType = Literal["float32", "float16", "int64", "int32", "uint8", "bool"]
 Size = Annotated[int, msgspec.Meta(ge=0, le=2**31)]
+Bytes = Annotated[int, msgspec.Meta(ge=0, le=2**50)]
 Shape = Annotated[tuple[Size, ...], msgspec.Meta(max_length=8)]
 
 
@@ -49,6 +50,14 @@ class Draw(msgspec.Struct, frozen=True):
     per_photo: bool = False
 
 
+class WorkingBytes(msgspec.Struct, frozen=True):
+    """The most that a call holds at once, beyond its inputs."""
+
+    fixed: Bytes = 0
+    per_batch_photo: Bytes = 0
+    per_roll_photo: Bytes = 0
+
+
 class Graph(msgspec.Struct, frozen=True, omit_defaults=True):
     member: str
     inputs: dict[str, Port]
@@ -59,8 +68,7 @@ class Graph(msgspec.Struct, frozen=True, omit_defaults=True):
     """Outputs that may be written over the input of the same name."""
     artifacts: dict[str, str] = {}
     """For the ort-training engine: its files for this graph, by role."""
-    working_bytes: tuple[Size, Size] = (0, 0)
-    """The most that a call holds at once beyond its inputs: in all, and more per photo."""
+    working_bytes: WorkingBytes = WorkingBytes()
 
 
 class Manifest(msgspec.Struct, frozen=True):

@@ -7,6 +7,7 @@ import onnx_ir as ir
 
 from gap_edge.bundle.manifest import GRADIENT, OUTPUT, DataType, Graph, Port
 from gap_edge.bundle.writer import BundleWriter
+from gap_edge.exporters.footprint import working_bytes
 
 ELEMENTWISE = {"Add", "Sub", "Mul", "Div"}
 
@@ -24,6 +25,7 @@ def pack(
         if name in inputs
         and (name.startswith(GRADIENT) or _is_spent_before(inputs[name], outputs[name]))
     )
+    working = working_bytes(model, {OUTPUT + name for name in in_place})
     appended = tuple(name for name in inputs if name in constants)
     for constant in appended:
         graph.inputs.remove(inputs.pop(constant))
@@ -37,6 +39,7 @@ def pack(
         {name: _port(value) for name, value in outputs.items()},
         appended,
         in_place,
+        working_bytes=working,
     )
 
 

@@ -53,7 +53,7 @@ class Run:
         self._engine = open_engine(bundle, plan.threads)
         self.photos = roll.sample_items(offered, plan.max_images)
         self._check = roll.identify(plan.check, stream)
-        self._fit = memory.fit(bundle.manifest, plan, settings, len(self.photos))
+        self._fit = memory.fit(bundle.manifest, plan.method, settings, len(self.photos))
         self._skipped: dict[str, Skipped] = {}
         self._notes: list[str] = []
         self._state: State | None = None

@@ -28,12 +28,12 @@ from gap_edge.training.reference import descend, train_forward
 from gap_edge.training.replicator import fit_replicator
 
 DEFAULT_ARCH = "mobilenetv3_large_100.ra_in1k"
-BATCH_SIZE = 64
+BATCH_SIZE = 32
 LABEL_SMOOTHING = 0.1
 NEW_RATE, PRETRAINED_RATE = 1e-2, 1e-3
-PRETRAINED_EPOCHS, SCRATCH_EPOCHS = 10, 30
+PRETRAINED_EPOCHS, SCRATCH_EPOCHS = 5, 30
 # A small set gets more epochs, or the new layers would not settle.
-MIN_STEPS = 200
+MIN_STEPS = 150
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,7 @@ def _fit(
         rows for _ in range(epochs) for rows in torch.randperm(count).split(BATCH_SIZE)[:steps]
     )
     for rows in tracked(batches, total, "Training", on_progress):
-        features = train_forward(tail, vary(data.values[rows].float()))
+        features = train_forward(tail, _fastest(vary(data.values[rows].float())))
         loss = F.cross_entropy(neck(features), data.labels[rows], label_smoothing=LABEL_SMOOTHING)
         descend(optimizer, loss)
         schedule.step()
@@ -145,7 +145,11 @@ def _posteriors(
 ) -> Tensor:
     weights = {**tail.weights, **tail.statistics}
     features = (
-        tail.infer({**weights, "activations": vary(batch.float())})["features"]
+        tail.infer({**weights, "activations": _fastest(vary(batch.float()))})["features"]
         for batch in data.values.split(BATCH_SIZE)
     )
     return torch.cat([classifier.head(classifier.bottleneck(f)).softmax(1) for f in features])
+
+
+def _fastest(batch: Tensor) -> Tensor:
+    return batch.to(memory_format=torch.channels_last) if batch.ndim == 4 else batch

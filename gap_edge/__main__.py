@@ -1,0 +1,3 @@
+from gap_edge.cli import main
+
+main(prog_name="gap-edge")

@@ -1,0 +1,102 @@
+import ctypes
+import platform
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gap_edge import Settings, adapt
+from gap_edge.cli import options, terminal
+from gap_edge.runtime.settings import DEFAULT_MAX_IMAGES
+
+M_ARENA_MAX = -8
+HEADLINES = {
+    "adapted": "Adapted",
+    "kept-source": "Kept the shipped model",
+    "kept-previous": "Kept the adapted model in use",
+    "paused": "Paused",
+}
+
+
+@click.command("adapt")
+@click.option("--images", type=options.PATH, required=True, help="A folder of unlabeled photos.")
+@click.option("--bundle", type=options.PATH, default="model.gap")
+@click.option("--out", type=options.PATH, default="adapted")
+@click.option(
+    "--method",
+    type=click.Choice(["auto", "gap"], case_sensitive=False),
+    default="auto",
+    help="gap is the published method: it has no guard and can make a model far worse.",
+)
+@click.option("--prior", type=options.PATH, help="A file of the roll's classes, weights optional.")
+@click.option("--check", type=options.PATH, help="A few labelled photos, one folder per class.")
+@click.option("--batch-size", type=options.COUNT, help="Photos in memory at once.  [default: 16]")
+@click.option("--epochs", type=options.COUNT, help="[default: the method's own]")
+@click.option("--seed", type=options.SEED, default=0)
+@click.option("--threads", type=options.COUNT, help="[default: all cores]")
+@click.option("--memory-limit", type=options.Size(), help="For the whole process, like 300MB.")
+@click.option("--max-seconds", type=click.FloatRange(min=0), help="Pause after this long.")
+@click.option(
+    "--max-images",
+    type=click.IntRange(min=0),
+    default=DEFAULT_MAX_IMAGES,
+    help="Sample a larger roll. 0 turns sampling off.",
+)
+@options.cache_dir
+@click.option("--cache-limit", type=options.Size(), default="4GB", help="Disk for activations.")
+@options.as_json
+def command(
+    images: Path,
+    bundle: Path,
+    out: Path,
+    max_seconds: float | None,
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """Adapt a bundle's model to unlabeled photos. An interrupted run goes on when run again."""
+    _keep_one_heap()
+    chosen = Settings(**settings)
+    with terminal.progress_bar() as show, _cancel_on_signals() as cancel:
+        record = adapt(
+            images, bundle, out, chosen, max_seconds=max_seconds, on_progress=show, cancel=cancel
+        )
+    terminal.warn_skipped(record.skipped)
+    terminal.warn(*record.notes)
+    if as_json:
+        terminal.say_json(record)
+        return
+    terminal.say(f"{HEADLINES[record.outcome]}. {record.reason}")
+    facts = f"{record.images:,} photos, {record.seconds:.0f} s"
+    if record.outcome == "adapted":
+        facts += f", {record.changed_share:.0%} of labels changed"
+    terminal.say(f"{facts}. The model to use is {out / 'model.onnx'}.")
+
+
+def _keep_one_heap() -> None:
+    """glibc gives each thread a heap that keeps what it frees: 20 MB for each HEIC decoder."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
+
+
+@contextmanager
+def _cancel_on_signals() -> Iterator[threading.Event]:
+    """Ctrl-C or a shutdown pauses the run and saves it. A second one ends it at once."""
+    cancel = threading.Event()
+
+    def restore() -> None:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+
+    def pause(*_: object) -> None:
+        cancel.set()
+        restore()
+
+    earlier = {number: signal.signal(number, pause) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield cancel
+    finally:
+        restore()

@@ -1,0 +1,56 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gap_edge.cli import options, terminal
+from gap_edge.storage import require_writable
+
+
+@click.command("export")
+@click.option("--checkpoint", type=options.PATH, required=True, help="Ours or your own.")
+@click.option("--arch", help="A torchvision or timm name, if the weights do not tell.")
+@click.option("--classes", type=options.PATH, help="A file of class names, in the model's order.")
+@click.option("--preprocess", type=options.PATH, help="A file that states the preprocessing.")
+@click.option("--source-images", type=options.PATH, help="Training images, one folder per class.")
+@click.option(
+    "--depth",
+    type=options.DEPTH,
+    help="How much adapts.  [default: as `train` was run; otherwise tail]",
+)
+@click.option("--engine", type=click.Choice(["onnxruntime", "ort-training"]), default="onnxruntime")
+@click.option("--out", type=options.FILE_TO_WRITE, default="model.gap")
+@options.as_json
+def command(checkpoint: Path, out: Path, as_json: bool, **settings: Any) -> None:
+    """Package a classifier as a bundle that a device can adapt."""
+    with options.export_extra("export"):
+        from gap_edge.exporters.api import export_checkpoint
+
+    require_writable(out)
+    with terminal.progress_bar() as on_progress:
+        exported = export_checkpoint(checkpoint, out, on_progress=on_progress, **settings)
+    terminal.warn_skipped(exported.skipped)
+    terminal.warn(*exported.notes)
+    manifest = exported.manifest
+    if as_json:
+        terminal.say_json(
+            {
+                "bundle": str(out),
+                "arch": manifest.arch,
+                "depth": manifest.depth,
+                "engine": manifest.engine,
+                "classes": manifest.classes,
+                "preprocessing": manifest.preprocessing,
+                "source_accuracy": exported.source_accuracy,
+                "notes": exported.notes,
+                "skipped": exported.skipped,
+            }
+        )
+        return
+    terminal.say(
+        f"Wrote {out}: {manifest.arch}, {len(manifest.classes)} classes, depth {manifest.depth}. "
+        "Its outputs and gradients match PyTorch's."
+    )
+    terminal.say(f"Preprocessing: {manifest.preprocessing.describe()}")
+    if exported.source_accuracy is not None:
+        terminal.say(f"Accuracy on the source images: {exported.source_accuracy:.1%}")

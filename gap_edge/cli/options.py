@@ -1,0 +1,56 @@
+"""Options that several commands share."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gap_edge.errors import MissingDependencyError
+
+PATH = click.Path(path_type=Path, readable=False)
+FILE_TO_WRITE = click.Path(path_type=Path, dir_okay=False, readable=False)
+DEPTH = click.Choice(["bottleneck", "tail", "all"], case_sensitive=False)
+COUNT = click.IntRange(min=1)
+SEED = click.IntRange(0, 2**32 - 1)
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+model = click.option(
+    "--model", type=PATH, default="adapted", help="An adapted folder, or a bundle as shipped."
+)
+adapted_folder = click.option("--model", type=PATH, default="adapted", help="An adapted folder.")
+labelled_images = click.option(
+    "--images", type=PATH, required=True, help="A folder with one folder of images per class."
+)
+cache_dir = click.option(
+    "--cache-dir",
+    type=PATH,
+    envvar="GAP_EDGE_CACHE",
+    show_envvar=True,
+    help="Where activations are kept.  [default: the user's cache folder]",
+)
+
+
+class Size(click.ParamType):
+    name = "size"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?)\s*([kmgt])(i?)b?", str(value).strip().lower())
+        if not match:
+            self.fail(f"{value!r} is not a size. Write one like 300MB or 1.5GiB.", param, ctx)
+        number, unit, binary = match.groups()
+        return int(float(number) * (1024 if binary else 1000) ** ("kmgt".index(unit) + 1))
+
+
+@contextmanager
+def export_extra(command: str) -> Iterator[None]:
+    """Around the imports of a command that needs PyTorch."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise MissingDependencyError(
+            f"`gap-edge {command}` needs the export extra, and {error.name} is not installed. "
+            'In a checkout of gap-edge, run: pip install ".[export]"'
+        ) from error

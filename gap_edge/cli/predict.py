@@ -1,0 +1,30 @@
+from pathlib import Path
+
+import click
+
+from gap_edge import Classifier, Skipped
+from gap_edge.cli import options, terminal
+from gap_edge.errors import InputError
+
+
+@click.command("predict")
+@click.option("--images", type=options.PATH, required=True, help="A photo or a folder of photos.")
+@options.model
+@click.option("--top-k", type=options.COUNT, default=1, help="How many classes to give.")
+@options.as_json
+def command(images: Path, model: Path, top_k: int, as_json: bool) -> None:
+    """Label photos, one a line."""
+    labelled = 0
+    for result in Classifier(model).predict_many(images):
+        if isinstance(result, Skipped):
+            terminal.warn_skipped([result])
+            continue
+        labelled += 1
+        path, prediction = result
+        top = [{"label": label, "confidence": share} for label, share in prediction.top(top_k)]
+        if as_json:
+            terminal.say_json({"path": path, **top[0], **({"top": top} if top_k > 1 else {})})
+        else:
+            terminal.say(path, *(f"{each['label']} ({each['confidence']:.1%})" for each in top))
+    if not labelled:
+        raise InputError(f"No photo at {images} can be read.")

@@ -1,0 +1,56 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gap_edge.cli import options, terminal
+from gap_edge.storage import require_writable
+
+
+@click.command("train")
+@options.labelled_images
+@click.option(
+    "--arch",
+    default="mobilenetv3_large_100.ra_in1k",
+    help="lenet, dtn, or a torchvision or timm name.",
+)
+@click.option(
+    "--depth", type=options.DEPTH, help="How much learns.  [default: tail; all for lenet and dtn]"
+)
+@click.option(
+    "--epochs",
+    type=options.COUNT,
+    help="[default: 5, or more for a small set; 30 for lenet and dtn]",
+)
+@click.option("--seed", type=options.SEED, default=0)
+@click.option("--out", type=options.FILE_TO_WRITE, default="src.pt")
+@options.as_json
+def command(images: Path, arch: str, out: Path, as_json: bool, **settings: Any) -> None:
+    """Train a source classifier and its replicator on labelled images."""
+    with options.export_extra("train"):
+        from gap_edge.training.source import train
+
+    require_writable(out)
+    with terminal.progress_bar() as on_progress:
+        trained = train(images, arch, on_progress=on_progress, **settings)
+    trained.checkpoint.save(out)
+    terminal.warn_skipped(trained.skipped)
+    described = trained.checkpoint.description
+    if as_json:
+        terminal.say_json(
+            {
+                "checkpoint": str(out),
+                "arch": arch,
+                "depth": described.depth,
+                "classes": described.classes,
+                "images": trained.images,
+                "epochs": trained.epochs,
+                "training_accuracy": trained.accuracy,
+                "skipped": trained.skipped,
+            }
+        )
+        return
+    terminal.say(
+        f"Wrote {out}: {arch}, {len(described.classes)} classes, "
+        f"{trained.accuracy:.1%} right on its {trained.images:,} training images."
+    )

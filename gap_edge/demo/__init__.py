@@ -1,0 +1,1 @@
+"""The whole pipeline on digits that need no download."""
