@@ -70,6 +70,17 @@ def capture(
         ) from error
 
 
+@contextmanager
+def in_layer(name: str) -> Iterator[None]:
+    """Mark the nodes captured meanwhile as this layer's. PyTorch 2.9 has no `annotate` for it."""
+    notes = traceback.get_current_meta() if torch.compiler.is_exporting() else {}
+    notes["custom"] = {LAYER: name}
+    try:
+        yield
+    finally:
+        notes.pop("custom", None)
+
+
 def layer_of(node: torch.fx.Node) -> str:
     """The name of the innermost layer that made this node, or "" outside any."""
     if LAYER in node.meta.get("custom", {}):

@@ -7,9 +7,8 @@ from typing import Any
 
 import torch
 from torch import Tensor, fx, nn
-from torch.fx import traceback
 
-from gap_edge.models.capture import LAYER, capture, layer_of
+from gap_edge.models.capture import capture, in_layer, layer_of
 
 aten = torch.ops.aten
 _ATTENTION = aten.scaled_dot_product_attention.default
@@ -41,7 +40,7 @@ class StretchRun(fx.Interpreter):
             return self.tensors[str(n.target)]
         if n.op != "call_function":
             return super().run_node(n)
-        with traceback.annotate({LAYER: layer_of(n)}):
+        with in_layer(layer_of(n)):
             return self.compute(n)
 
     def compute(self, node: fx.Node) -> Any:
