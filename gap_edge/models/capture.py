@@ -74,11 +74,12 @@ def capture(
 def in_layer(name: str) -> Iterator[None]:
     """Mark the nodes captured meanwhile as this layer's. PyTorch 2.9 has no `annotate` for it."""
     notes = traceback.get_current_meta() if torch.compiler.is_exporting() else {}
-    notes["custom"] = {LAYER: name}
+    outer = notes.get("custom", {})
+    notes["custom"] = outer | {LAYER: name}
     try:
         yield
     finally:
-        notes.pop("custom", None)
+        notes["custom"] = outer
 
 
 def layer_of(node: torch.fx.Node) -> str:
