@@ -63,7 +63,7 @@ def _dense_product(g: Builder, conv: Convolution, rows: Window, columns: Window,
 
 
 def _product(g: Builder, conv: Convolution, places: np.ndarray, x: Value) -> Value:
-    """Multiply each channel of x by a matrix that holds the channel's tap t where places[t] is 1."""
+    """Multiply each channel by a matrix that holds its tap t wherever places[t] is 1."""
     taps, height, width = places.shape
     matrices = g.Gemm(g.reshape(conv.weight, (conv.inputs, taps)), places.reshape(taps, -1))
     return g.MatMul(

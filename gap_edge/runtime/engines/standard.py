@@ -44,7 +44,14 @@ class StandardEngine(Engine):
     def _session(self, graph: str) -> onnxruntime.InferenceSession:
         if graph not in self._sessions:
             options = session_options(self.threads)
-            # An arena for each of a dozen sessions would add up their peaks.
-            options.enable_cpu_mem_arena = False
+            # Without an arena, every large value is paged in anew on each step. But arenas keep
+            # their peaks, so only the graph that now works on the photos has one.
+            options.enable_cpu_mem_arena = self._reads_photos(graph)
+            if options.enable_cpu_mem_arena:
+                for earlier in [name for name in self._sessions if self._reads_photos(name)]:
+                    del self._sessions[earlier]
             self._sessions[graph] = open_session(b"".join(self.bundle.graph(graph)), options)
         return self._sessions[graph]
+
+    def _reads_photos(self, graph: str) -> bool:
+        return not {"images", "activations"}.isdisjoint(self.bundle.manifest.graphs[graph].inputs)
