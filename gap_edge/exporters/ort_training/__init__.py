@@ -1,20 +1,24 @@
 """Write a method's learning steps as onnxruntime-training artifacts."""
 
+import math
 from collections.abc import Mapping
 
 import msgspec
 import numpy as np
 import onnx_ir as ir
 
-from gap_edge.bundle.manifest import GRADIENT, Graph, Port
+from gap_edge.bundle.manifest import GRADIENT, Graph, Port, WorkingBytes
 from gap_edge.bundle.writer import BundleWriter
 from gap_edge.exporters.ort_training.artifacts import FILES, generate
+from gap_edge.exporters.ort_training.decompose import decompose
 from gap_edge.exporters.packing import pack
 from gap_edge.method.recipe import Call
 
 # The names under which method/optimizers.py keeps Adam's state.
 ADAM_STEPS = "adam.steps"
 ADAM_MEAN = "adam.mean/"
+# A Module holds the weights, their gradients and a call's new gradients. Loading takes one more.
+WEIGHT_COPIES = 4
 
 
 class ArtifactPacker:
@@ -39,6 +43,8 @@ class ArtifactPacker:
 
     def _gradients(self, name: str, weights: list[str], forward: ir.Model) -> Graph:
         adam = all(ADAM_MEAN + weight in self._tensors for weight in weights)
+        forward = forward.clone()
+        decompose(forward)
         files = generate(forward, weights, self._tensors, adam)
         artifacts = {
             role: self._writer.add(f"artifacts/{name}/{FILES[role]}", content)
@@ -53,7 +59,16 @@ class ArtifactPacker:
             outputs=graph.outputs | gradients,
             in_place=tuple(gradients),
             artifacts=artifacts,
+            working_bytes=_working_bytes(forward, graph.working_bytes, len(files["checkpoint"])),
         )
 
     def _ports(self, names: list[str]) -> dict[str, Port]:
         return {name: Port("float32", self._tensors[name].shape) for name in names}
+
+
+def _working_bytes(forward: ir.Model, alone: WorkingBytes, weights: int) -> WorkingBytes:
+    """An upper bound, as if the backward pass kept every value of the forward one."""
+    shapes = (value.shape for node in forward.graph for value in node.outputs)
+    batched = (shape for shape in shapes if shape is not None and shape.is_dynamic())
+    kept = 4 * sum(math.prod(size for size in shape if isinstance(size, int)) for shape in batched)
+    return WorkingBytes(WEIGHT_COPIES * weights + kept, kept, alone.per_roll_photo)

@@ -13,7 +13,6 @@ import onnx_ir as ir
 from gap_edge.bundle.manifest import OUTPUT
 from gap_edge.errors import ExportError
 from gap_edge.exporters.autodiff import NoGradientRule
-from gap_edge.exporters.ort_training.decompose import decompose
 from gap_edge.exporters.trace import IR_VERSION, layer_of
 from gap_edge.method.optimizers import ADAM_BETAS, ADAM_EPSILON, ADAM_RATE
 from gap_edge.models.capture import first_line, quietly
@@ -39,7 +38,6 @@ def generate(
     from onnxruntime.training import artifacts, onnxblock
 
     model = forward.clone()
-    decompose(model)
     parameters = _embed_parameters(model, weights, tensors)
     with _contained() as folder:
         paths = {role: Path(folder, name) for role, name in FILES.items()}

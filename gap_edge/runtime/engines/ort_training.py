@@ -94,6 +94,7 @@ class _Artifacts:
 
             self._state = api.CheckpointState.load_checkpoint(file("checkpoint", saved))
             options = session_options(threads)
+            options.enable_cpu_mem_arena = False
             self._module = api.Module(file("training"), self._state, session_options=options)
             if "loss" not in graph.outputs:
                 self._optimizer = api.Optimizer(file("optimizer"), self._module)
