@@ -8,6 +8,7 @@ import click
 from gap_edge.cli import (
     adapt,
     clear_cache,
+    conformance,
     demo,
     evaluate,
     export,
@@ -37,5 +38,16 @@ def main() -> None:
     warnings.filterwarnings("ignore", module="PIL")
 
 
-for module in (demo, train, export, adapt, predict, evaluate, inspect, rollback, clear_cache):
+for module in (
+    demo,
+    train,
+    export,
+    adapt,
+    predict,
+    evaluate,
+    inspect,
+    rollback,
+    clear_cache,
+    conformance,
+):
     main.add_command(module.command)

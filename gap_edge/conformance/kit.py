@@ -1,0 +1,145 @@
+"""Write a conformance kit for a bundle."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from gap_edge.bundle.manifest import MODEL_GRAPH, PREFIX_GRAPH
+from gap_edge.bundle.reader import Bundle
+from gap_edge.conformance import pictures
+from gap_edge.conformance.expected import Expected, Sample
+from gap_edge.conformance.runs import SEED, KitRun, Recorder, jittered, planned_runs
+from gap_edge.conformance.short_bundle import write_short_bundle
+from gap_edge.errors import InputError
+from gap_edge.photos import load
+from gap_edge.progress import OnProgress, tracked
+from gap_edge.runtime import draws
+from gap_edge.runtime.engines.standard import StandardEngine
+from gap_edge.runtime.model_file import model_parts
+from gap_edge.runtime.sessions import running
+from gap_edge.storage import StrPath, replacing, writing_to
+
+INDEX = "kit.json"
+MARKER = ".gap-edge-kit"
+BUNDLE, ADAPTED_MODEL, ROLL, CHECK = "model.gap", "adapted.onnx", "roll.bin", "check.bin"
+ROLL_SIZE = 22
+CHECK_SIZE = 8
+STREAMS = {"order": (0, 0, 0), "noise": (7, 3, 12, 1), "größe": (SEED, 255, 9999, 0)}
+
+
+class Stream(msgspec.Struct, frozen=True):
+    name: str
+    words: tuple[int, ...]
+    key: int
+    uniform: list[float]
+    shuffle: list[int]
+
+
+class KitPhoto(msgspec.Struct, frozen=True):
+    file: str
+    image: str
+    """The file of its preprocessed float32 tensor."""
+    tolerance: float
+    """For the mean error, in grey levels."""
+    activations: Expected
+    """What the prefix makes of `image`."""
+
+
+class Kit(msgspec.Struct, frozen=True, kw_only=True):
+    """kit.json. Its paths are relative to its folder."""
+
+    format: int = 1
+    bundle: str = BUNDLE
+    source_bundle_sha256: str
+    draws: list[Stream]
+    photos: list[KitPhoto]
+    shipped_model_sha256: str
+    adapted_model: str = ADAPTED_MODEL
+    roll: str = ROLL
+    check: str = CHECK
+    runs: list[KitRun]
+
+
+def write_kit(bundle: StrPath, out: StrPath, on_progress: OnProgress | None = None) -> Kit:
+    folder = Path(out)
+    with Bundle(bundle) as source:
+        if source.manifest.requires:
+            raise InputError(
+                f"{bundle} needs onnxruntime-training, which only the Python host runs. "
+                "Export it again without --engine."
+            )
+        _claim(folder, source)
+        write_short_bundle(source, folder / BUNDLE)
+    with Bundle(folder / BUNDLE) as short, running(f"the program of {bundle}"):
+        engine = StandardEngine(short, threads=1)
+        kit = Kit(
+            source_bundle_sha256=source.sha256,
+            draws=[_stream(name, words) for name, words in STREAMS.items()],
+            photos=list(_write_photos(engine, folder)),
+            shipped_model_sha256=hashlib.sha256(b"".join(model_parts(short))).hexdigest(),
+            runs=_write_runs(engine, folder, on_progress),
+        )
+    _write(folder / INDEX, [msgspec.json.encode(kit)])
+    return kit
+
+
+def _claim(folder: Path, source: Bundle) -> None:
+    with writing_to(folder):
+        if folder.exists() and not (folder / MARKER).exists() and any(folder.iterdir()):
+            raise InputError(f"{folder} holds other files. Choose a new or empty one with --out.")
+        if (folder / BUNDLE).resolve() == source.path.resolve():
+            raise InputError(f"The kit would replace {source.path}. Choose another --out.")
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / MARKER).touch()
+        # It is written last, so a kit that has one is whole.
+        (folder / INDEX).unlink(missing_ok=True)
+
+
+def _stream(name: str, words: tuple[int, ...]) -> Stream:
+    key = draws.key(name, *words)
+    uniform, shuffle = draws.uniform(key, (8,)), draws.shuffle(key, 10)
+    return Stream(name, words, key, uniform.tolist(), shuffle.tolist())
+
+
+def _write_photos(engine: StandardEngine, folder: Path) -> Iterator[KitPhoto]:
+    preprocessing = engine.bundle.manifest.preprocessing
+    for name, content, tolerance in pictures.photo_files(preprocessing.size):
+        file, tensor = f"photos/{name}", f"images/{Path(name).stem}.bin"
+        _write(folder / file, [content])
+        image = load(folder / file, preprocessing)
+        _write(folder / tensor, [image.tobytes()])
+        yield KitPhoto(file, tensor, tolerance, Expected.of(Sample.of(_encode(engine, image))))
+
+
+def _write_runs(
+    engine: StandardEngine, folder: Path, on_progress: OnProgress | None
+) -> list[KitRun]:
+    bundle, manifest = engine.bundle, engine.bundle.manifest
+    count = max(ROLL_SIZE, *(method.min_photos for method in manifest.methods.values()))
+    photos = pictures.roll_pictures(count + CHECK_SIZE, manifest.preprocessing.size)
+    rows = np.concatenate([_encode(engine, manifest.preprocessing.apply(p)) for p in photos])
+    roll, check = rows[:count], rows[count:]
+    _write(folder / ROLL, [roll.tobytes()])
+    _write(folder / CHECK, [check.tobytes()])
+
+    weights = {name: bundle[name] for name in manifest.graphs[MODEL_GRAPH].constants}
+    frozen = manifest.graphs[PREFIX_GRAPH].constants
+    previous = {name: values for name, values in weights.items() if name not in frozen}
+    previous |= jittered(previous, 0.3, seed=0)
+    _write(folder / ADAPTED_MODEL, model_parts(bundle, weights | previous))
+
+    recorder = Recorder(bundle, engine, roll, check, previous)
+    runs = list(planned_runs(bundle, CHECK_SIZE, ADAPTED_MODEL))
+    return [recorder.record(run) for run in tracked(runs, len(runs), "Recording", on_progress)]
+
+
+def _encode(engine: StandardEngine, image: np.ndarray) -> np.ndarray:
+    return engine.run(PREFIX_GRAPH, {"images": image[None]})["activations"]
+
+
+def _write(path: Path, parts: Iterable[bytes]) -> None:
+    with replacing(path) as file:
+        file.writelines(parts)

@@ -1,0 +1,120 @@
+"""The kit's runs: settings, and the state that they lead to after each visit."""
+
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+from gap_edge.bundle.program import Verdict
+from gap_edge.bundle.reader import Bundle
+from gap_edge.conformance.expected import Expected, Sample
+from gap_edge.conformance.short_bundle import UNGATED
+from gap_edge.runtime.engines.base import Engine
+from gap_edge.runtime.loop import Loop, Tensors, initial_state
+from gap_edge.runtime.schedule import unroll
+
+# It divides no step and no roll, so every loop ends on a short batch.
+BATCH_SIZE = 6
+# Past 2**31, where a signed integer would go wrong.
+SEED = 4_000_000_007
+ROUNDING = 1e-5
+RIVALS = 2
+
+
+class KitRun(msgspec.Struct, frozen=True):
+    method: str
+    seed: int = SEED
+    batch_size: int = BATCH_SIZE
+    prior: list[float] | None = None
+    check_labels: list[int] | None = None
+    in_use: str | None = None
+    visits: list[dict[str, Expected]] = []
+    """For each visit, the tensors that it changed."""
+    verdict: Verdict | None = None
+    """None if rounding could change it."""
+
+
+def planned_runs(bundle: Bundle, check_count: int, in_use: str) -> Iterator[KitRun]:
+    """Each method told nothing, and then told all that it can use."""
+    classes = len(bundle.manifest.classes)
+    for name, method in bundle.manifest.methods.items():
+        yield KitRun(name)
+        if method.options and not name.endswith(UNGATED):
+            prior = [float((index + 1) % 4) for index in range(classes)]
+            labels = [index % classes for index in range(check_count)]
+            yield KitRun(
+                name,
+                prior=prior if "prior" in method.options else None,
+                check_labels=labels if "check" in method.options else None,
+                in_use=in_use,
+            )
+
+
+def jittered(tensors: Mapping[str, np.ndarray], amount: float, seed: int) -> Tensors:
+    """The weight matrices among the tensors, each value off by about this share."""
+    random = np.random.default_rng(seed)
+    return {
+        name: values * (1 + amount * random.standard_normal(values.shape, np.float32))
+        for name, values in tensors.items()
+        if values.dtype == np.float32 and values.ndim > 1
+    }
+
+
+@dataclass(frozen=True)
+class Recorder:
+    bundle: Bundle
+    engine: Engine
+    roll: np.ndarray
+    check: np.ndarray
+    previous: Tensors
+
+    def record(self, run: KitRun) -> KitRun:
+        """Rival runs from jittered weights measure how far rounding alone moves each tensor."""
+        states, verdict = self._follow(run, {})
+        rivals = [self._follow(run, jittered(self.bundle, ROUNDING, n)) for n in range(RIVALS)]
+        shipped = {name: Sample.of(self.bundle[name]) for name in states[-1] if name in self.bundle}
+        visits = [
+            {
+                name: Expected.of(
+                    sample,
+                    shipped.get(name),
+                    (rival[visit].get(name) for rival, _ in rivals if visit < len(rival)),
+                )
+                for name, sample in state.items()
+                if visit == 0 or not sample.equals(states[visit - 1].get(name))
+            }
+            for visit, state in enumerate(states)
+        ]
+        agreed = all(theirs == verdict for _, theirs in rivals)
+        return msgspec.structs.replace(run, visits=visits, verdict=verdict if agreed else None)
+
+    def _follow(
+        self, run: KitRun, changed: Tensors
+    ) -> tuple[list[dict[str, Sample]], Verdict | None]:
+        manifest = self.bundle.manifest
+        method = manifest.methods[run.method]
+        photos = {"roll": self.roll, "check": self.check[: len(run.check_labels or ())]}
+        counts = {name: len(rows) for name, rows in photos.items()}
+        loop = Loop(
+            unroll(method, counts, run.batch_size, method.epochs),
+            self.engine,
+            ChainMap(changed, self.bundle),  # type: ignore[arg-type]
+            manifest.draws,
+            photos,
+            run.batch_size,
+            lambda: dict(self.previous),
+        )
+        state = initial_state(
+            run.seed,
+            None if run.prior is None else np.array(run.prior),
+            None if run.check_labels is None else np.array(run.check_labels),
+            run.in_use is not None,
+        )
+        states: list[dict[str, Sample]] = []
+        while not loop.finished(state):
+            loop.advance(state)
+            if state.visit > len(states) or state.diverged:
+                states.append({name: Sample.of(values) for name, values in state.tensors.items()})
+        return states, None if state.diverged else method.verdicts[int(loop.read(state, "verdict"))]

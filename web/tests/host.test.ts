@@ -1,0 +1,94 @@
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { test } from "node:test";
+import * as ort from "onnxruntime-web";
+import { sha256Of } from "../host/bundle.ts";
+import { Adaptation, Bundle, Engine, preprocess, readWeights, writeModel } from "../host/index.ts";
+import { byteLength, toNumbers } from "../host/tensors.ts";
+import { alteredBundle, demo, kit, python } from "./support.ts";
+
+ort.env.wasm.numThreads = 1;
+const bundle = new Bundle(readFileSync(kit("model.gap")));
+const engine = new Engine(ort, bundle);
+const inUse = readFileSync(kit("adapted.onnx"));
+const rows = readFileSync(kit("roll.bin"));
+const size = byteLength(bundle.manifest.activation);
+const roll = Array.from({ length: rows.length / size }, (_, at) =>
+  rows.subarray(at * size, (at + 1) * size),
+);
+
+test("preprocessing follows Python's for every fit, filter and channel order", () => {
+  const cases = JSON.parse(python("tests/preprocessed.py"));
+  let identical = 0;
+  for (const { preprocessing, width, height, rgba, expected } of cases) {
+    const image = toNumbers(
+      preprocess({ width, height, data: Uint8Array.from(rgba) }, preprocessing),
+    );
+    const error = Math.max(...image.map((value, at) => Math.abs(value - expected[at])));
+    const levels = Math.round(error * preprocessing.std[0] * 255);
+    assert.ok(levels <= 2, JSON.stringify({ levels, width, height, preprocessing }));
+    assert.equal(image.length, expected.length);
+    identical += Number(error === 0);
+  }
+  assert.ok(identical > 0.75 * cases.length, `${identical} of ${cases.length} are identical`);
+});
+
+test("a bundle that is damaged, unsafe or not for this host is refused with the cause", () => {
+  const graph = bundle.manifest.graphs.infer.member;
+  // A graph with an initializer whose data_location is EXTERNAL.
+  const external = Uint8Array.of(0x3a, 4, 0x2a, 2, 0x70, 1);
+  const refused: [Uint8Array, RegExp][] = [
+    [new Uint8Array(), /not a usable gap-edge bundle/],
+    [readFileSync(kit("model.gap")).subarray(0, 100_000), /not a usable gap-edge bundle/],
+    [alteredBundle((_, members) => (members[graph][9] ^= 1)), /does not match its checksum/],
+    [alteredBundle((_, members) => delete members[graph]), /not those that it lists/],
+    [alteredBundle((manifest) => (manifest.format = 2)), /newer gap-edge/],
+    [alteredBundle((manifest) => (manifest.requires = ["ort-training"])), /without --engine/],
+    [alteredBundle((manifest) => (manifest.preprocessing.resize = 1e6)), /side of its input/],
+    [alteredBundle((manifest) => (manifest.methods.gap.epochs = 1e9)), /rounds or steps/],
+    [
+      alteredBundle((manifest, members) => {
+        members[graph] = external;
+        manifest.members[graph] = sha256Of(external);
+      }),
+      /not self-contained/,
+    ],
+  ];
+  for (const [file, message] of refused) assert.throws(() => new Bundle(file), message);
+});
+
+test("settings that cannot be used are refused before any work", () => {
+  assert.throws(() => new Adaptation(engine, roll.slice(0, 3)), /at least \d+ photos/);
+  assert.throws(() => new Adaptation(engine, roll, { method: "best" }), /no method "best"/);
+  assert.throws(() => new Adaptation(engine, roll, { batchSize: 0 }), /batch size/);
+  assert.throws(() => new Adaptation(engine, roll, { prior: [1, -1] }), /finite weights/);
+  assert.throws(() => new Adaptation(engine, roll, { method: "gap", prior: [1] }), /no prior/);
+});
+
+test("only an adapted model of the same bundle counts as the one in use", () => {
+  assert.ok(readWeights(bundle, inUse));
+  assert.equal(readWeights(bundle, writeModel(bundle)), undefined);
+  assert.equal(readWeights(bundle, readFileSync(demo("adapted", "model.onnx"))), undefined);
+  assert.throws(() => readWeights(bundle, inUse.subarray(0, 5000)), /damaged/);
+});
+
+test("a run that is stopped, cloned and resumed gives the same model", async () => {
+  const settings = { method: "gap", batchSize: 6 };
+  const whole = await new Adaptation(engine, roll, settings).run();
+  const [first, stop] = [new Adaptation(engine, roll, settings), new AbortController()];
+  await assert.rejects(first.run((fraction) => fraction > 0.4 && stop.abort(), stop.signal));
+  const resume = structuredClone(first.loop.state);
+  const resumed = await new Adaptation(engine, roll, { ...settings, resume }).run();
+  assert.equal(resumed.record.outcome, "adapted");
+  assert.equal(resumed.record.model_sha256, whole.record.model_sha256);
+  assert.deepEqual(resumed.record.curves, whole.record.curves);
+});
+
+test("a run that diverges keeps the model in use", async () => {
+  const notNumbers = roll.map((row) => new Uint8Array(row.length).fill(255));
+  const { record } = await new Adaptation(engine, notNumbers, { method: "gap", inUse }).run();
+  assert.deepEqual(
+    [record.outcome, record.reason_code, record.model_sha256],
+    ["kept-previous", "diverged", sha256Of(inUse)],
+  );
+});
