@@ -17,6 +17,7 @@ GRADIENT = "gradient/"
 """Goes before a weight's name, to name the tensor that its gradients are added to."""
 PREFIX_GRAPH = "prefix"
 MODEL_GRAPH = "model"
+INFER_GRAPH = "infer"
 
 EngineName = Literal["onnxruntime", "ort-training"]
 DataType = Literal["float32", "float16", "int64", "int32", "uint8", "bool"]

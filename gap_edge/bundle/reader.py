@@ -120,10 +120,11 @@ class Bundle(Mapping[str, np.ndarray]):
             with self._zip.open(member) as content:
                 if sha256_of(content) != expected:
                     raise BundleError(f"the member {member!r} does not match its checksum")
+        training = self.manifest.engine == "ort-training"
         for graph in self.manifest.graphs.values():
             models = [member for member in graph.artifacts.values() if member.endswith(".onnx")]
             for member in (graph.member, *models):
-                wire.require_self_contained(memoryview(self._zip.read(member)))
+                wire.require_self_contained(memoryview(self._zip.read(member)), training)
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

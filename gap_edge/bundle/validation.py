@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Collection, Iterable, Mapping
 
-from gap_edge.bundle.manifest import MODEL_GRAPH, PREFIX_GRAPH, Manifest
+from gap_edge.bundle.manifest import INFER_GRAPH, MODEL_GRAPH, PREFIX_GRAPH, Manifest
 from gap_edge.errors import BundleError
 
 MAX_UNPACKED_BYTES = 2 * 1024**3
@@ -22,7 +22,7 @@ def validate(manifest: Manifest, sizes: Mapping[str, int]) -> None:
         if not MEMBER_NAME.fullmatch(member):
             raise BundleError(f"the member {member!r} points outside it")
     _validate_sizes(manifest, sizes)
-    _require((PREFIX_GRAPH, MODEL_GRAPH), manifest.graphs, "graph")
+    _require((PREFIX_GRAPH, INFER_GRAPH, MODEL_GRAPH), manifest.graphs, "graph")
     for graph in manifest.graphs.values():
         _require((graph.member, *graph.artifacts.values()), sizes, "member")
         _require(graph.constants, manifest.tensors, "tensor")

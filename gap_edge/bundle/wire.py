@@ -15,16 +15,18 @@ DATA_TYPES = {"float32": 1, "uint8": 2, "int32": 6, "int64": 7, "bool": 9, "floa
 # Field numbers from onnx.proto.
 MODEL_GRAPH, MODEL_METADATA = 7, 14
 GRAPH_NODE, GRAPH_INITIALIZER, GRAPH_SPARSE_INITIALIZER = 1, 5, 15
-NODE_ATTRIBUTE, NODE_DOMAIN = 5, 7
+NODE_OP, NODE_ATTRIBUTE, NODE_DOMAIN = 4, 5, 7
 ATTRIBUTE_TENSOR = 5
 TENSOR_DIMS, TENSOR_TYPE, TENSOR_NAME, TENSOR_DATA = 1, 2, 8, 9
 ENTRY_KEY, ENTRY_VALUE = 1, 2
 
+TRAINING_DOMAIN = "com.microsoft"
+OPS_THAT_LOAD = {"EPContext", "PythonOp", "PythonOpGrad", "Snpe"}
 # Each of these can name a file, or hold something that does.
 FORBIDDEN = {
     "model": {20: "training information", 25: "a function"},
     "graph": {GRAPH_SPARSE_INITIALIZER: "a sparse tensor"},
-    "node": {NODE_DOMAIN: "an op from outside standard ONNX"},
+    "node": {},
     "attribute": {6: "a subgraph", 10: "a tensor list", 11: "a subgraph"}
     | dict.fromkeys((22, 23), "a sparse tensor"),
     "tensor": {13: "a reference to another file", 14: "a reference to another file"},
@@ -71,13 +73,22 @@ def read_initializers(model: memoryview) -> dict[str, memoryview]:
     }
 
 
-def require_self_contained(message: memoryview, kind: str = "model") -> None:
-    """Refuse a model that could make ONNX Runtime read another file."""
+def require_self_contained(
+    message: memoryview, training: bool = False, kind: str = "model"
+) -> None:
+    """Refuse a model that could make ONNX Runtime read another file.
+
+    `training` admits the ops that onnxruntime-training writes into its artifacts.
+    """
+    if kind == "node" and (domain := _string(message, NODE_DOMAIN)):
+        op = _string(message, NODE_OP)
+        if not training or domain != TRAINING_DOMAIN or op in OPS_THAT_LOAD:
+            raise BundleError(f"a graph holds {op!r}, an op from outside standard ONNX")
     for field, value in _fields(message):
         if value and field in FORBIDDEN[kind]:
             raise BundleError(f"a graph holds {FORBIDDEN[kind][field]}")
         if field in CHILDREN[kind] and isinstance(value, memoryview):
-            require_self_contained(value, CHILDREN[kind][field])
+            require_self_contained(value, training, CHILDREN[kind][field])
 
 
 def _varint(value: int) -> bytes:

@@ -30,4 +30,7 @@ class BundleWriter:
 
     def finish(self, manifest: Manifest) -> None:
         self._zip.writestr(zipfile.ZipInfo(MANIFEST), msgspec.json.encode(manifest))
+        self.close()
+
+    def close(self) -> None:
         self._zip.close()

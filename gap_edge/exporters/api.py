@@ -23,6 +23,7 @@ from gap_edge.models.head import split_head
 from gap_edge.models.transforms import from_compose
 from gap_edge.photos import Preprocessing, find_labelled, match_classes
 from gap_edge.progress import OnProgress
+from gap_edge.runtime.engines.ort_training import training_api
 from gap_edge.runtime.record import Skipped
 from gap_edge.storage import StrPath
 from gap_edge.training.labelled import encode
@@ -144,6 +145,8 @@ def _export(
 ) -> Exported:
     if depth not in DEPTHS or engine not in get_args(EngineName):
         raise InputError(f"Choose a depth of {DEPTHS} and an engine of {get_args(EngineName)}.")
+    if engine == "ort-training":
+        training_api()  # In the wrong environment, fail before the slow part.
     accuracy, notes, skipped = None, [], []
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)

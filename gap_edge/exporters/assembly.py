@@ -1,6 +1,7 @@
 """From a classifier's parts to a checked bundle on disk."""
 
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -13,6 +14,7 @@ from torch import nn
 
 from gap_edge.bundle.manifest import (
     FORMAT,
+    INFER_GRAPH,
     MODEL_GRAPH,
     PREFIX_GRAPH,
     EngineName,
@@ -25,6 +27,7 @@ from gap_edge.bundle.writer import BundleWriter
 from gap_edge.exporters.autodiff import add_gradients
 from gap_edge.exporters.graphs import GraphBuilder, narrow
 from gap_edge.exporters.lowerings import lower
+from gap_edge.exporters.ort_training import ArtifactPacker
 from gap_edge.exporters.packing import pack
 from gap_edge.exporters.rehearsal import BATCH_SIZES, probe_images, rehearse, roll_sizes
 from gap_edge.exporters.verification import verify
@@ -80,14 +83,15 @@ def assemble(
     builder = GraphBuilder(prefix, shape, rehearsal)
     tensors |= builder.prefix_weights
 
-    with replacing(out) as file:
-        writer = BundleWriter(file)
-        graphs = {
-            name: _pack_call(writer, name, call, builder.forward(name, call), tensors, engine)
-            for name, call in tracked(calls.items(), len(calls), "Writing graphs", on_progress)
-        }
+    with replacing(out) as file, closing(BundleWriter(file)) as writer:
+        artifacts = ArtifactPacker(writer, tensors) if engine == "ort-training" else None
+        graphs = {}
+        for name, call in tracked(calls.items(), len(calls), "Writing graphs", on_progress):
+            forward = builder.forward(name, call)
+            packed = artifacts.pack(name, call, forward) if artifacts else None
+            graphs[name] = packed or _pack_call(writer, name, call, forward, tensors)
         graphs[PREFIX_GRAPH] = pack(writer, PREFIX_GRAPH, builder.prefix(), tensors)
-        model = builder.model(calls["infer"])
+        model = builder.model(calls[INFER_GRAPH])
         model.metadata_props["classes"] = msgspec.json.encode(parts.classes).decode()
         model.metadata_props["preprocessing"] = msgspec.json.encode(parts.preprocessing).decode()
         graphs[MODEL_GRAPH] = pack(writer, MODEL_GRAPH, model, tensors)
@@ -123,7 +127,6 @@ def _pack_call(
     call: Call,
     forward: ir.Model,
     tensors: Mapping[str, np.ndarray],
-    engine: EngineName,
 ) -> Graph:
     weights = [str(value.name) for value in forward.graph.inputs if value.name in tensors]
     if call.learns:

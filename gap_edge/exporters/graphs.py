@@ -8,7 +8,7 @@ import onnx_ir as ir
 import torch
 from torch import Tensor, nn
 
-from gap_edge.bundle.manifest import GRADIENT, OUTPUT
+from gap_edge.bundle.manifest import GRADIENT, INFER_GRAPH, OUTPUT
 from gap_edge.exporters.compose import compose
 from gap_edge.exporters.rehearsal import BATCH_SIZES, Rehearsal
 from gap_edge.exporters.trace import trace, trace_frozen
@@ -54,7 +54,7 @@ class GraphBuilder:
 
     def model(self, infer: Call) -> ir.Model:
         """From images to `logits` and `probabilities`, as an app sees them."""
-        logits = self._rehearsal.exchanges["infer"].outputs["logits"]
+        logits = self._rehearsal.exchanges[INFER_GRAPH].outputs["logits"]
         parts = [
             self._prefix,
             *self._models(infer),
@@ -70,7 +70,7 @@ class GraphBuilder:
 
     @property
     def _activations(self) -> np.ndarray:
-        return self._rehearsal.exchanges["infer"].inputs["activations"]
+        return self._rehearsal.exchanges[INFER_GRAPH].inputs["activations"]
 
     @cached_property
     def _widen(self) -> ir.Model:

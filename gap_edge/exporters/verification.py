@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gap_edge.bundle.manifest import GRADIENT, MODEL_GRAPH, PREFIX_GRAPH
+from gap_edge.bundle.manifest import GRADIENT, INFER_GRAPH, MODEL_GRAPH, PREFIX_GRAPH
 from gap_edge.bundle.reader import Bundle
 from gap_edge.errors import ExportError
 from gap_edge.exporters.rehearsal import Exchange, Rehearsal
@@ -31,7 +31,7 @@ def verify(
         outputs = engine.run(name, {key: value.copy() for key, value in exchange.inputs.items()})
         engine.release()
         # Other graphs rank and vote, where a tie may rightly break either way.
-        if "loss" in outputs or name == "infer":
+        if "loss" in outputs or name == INFER_GRAPH:
             _compare(name, outputs, exchange)
 
 

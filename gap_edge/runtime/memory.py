@@ -55,8 +55,8 @@ def fit(manifest: Manifest, method: Method, settings: Settings, photos: int) -> 
     least = math.ceil((resident + peak_bytes(manifest, method, sizes[-1], photos)) / MB) + 3
     raise InputError(
         f"Adapting on {photos:,} photos at batch size {sizes[-1]} does not fit in "
-        f"{settings.memory_limit / MB:,.0f}MB. The least that would do is --memory-limit {least}MB. "
-        "A bundle exported at a shallower --depth needs less."
+        f"{settings.memory_limit / MB:,.0f}MB. The least that would do is "
+        f"--memory-limit {least}MB. A bundle exported at a shallower --depth needs less."
     )
 
 

@@ -117,7 +117,7 @@ class Run:
         return roll.digest(msgspec.json.encode(parts))
 
     def _header_to_resume(self) -> Header | None:
-        """A saved run goes on with its own photos, unless most of the roll is new or some is gone."""
+        """A saved run goes on with its own photos, unless one is gone or most are new."""
         header, offered = self._saved.header(), {item.key: item for item in self._offered}
         if header is None:
             return None

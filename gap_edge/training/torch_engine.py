@@ -40,10 +40,14 @@ class TorchEngine(Engine):
 
         inputs = Feeds(fetch)
         made: dict[str, Tensor] = {}
+
+        def latest(name: str) -> Tensor:
+            return made[name] if name in made else inputs[name]
+
         with torch.set_grad_enabled(bool(call.learns)):
             for piece in call.pieces:
-                last = self._apply(piece, lambda name: made[name] if name in made else inputs[name])
-                made |= last
+                last = self._apply(piece, latest)
+                made.update(last)
         outputs = {
             name: value
             for name, value in made.items()
