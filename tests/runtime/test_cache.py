@@ -1,0 +1,116 @@
+import os
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+import gap_edge
+from gap_edge.errors import InputError, StorageError
+from gap_edge.runtime import roll as rolls
+from gap_edge.runtime.cache import cache_folder
+from tests.support import snapshot
+
+
+@pytest.fixture
+def database(tmp_path):
+    return cache_folder(tmp_path / "cache") / "activations.db"
+
+
+def rows(database):
+    with closing(sqlite3.connect(database)) as connection:
+        return dict(connection.execute("SELECT origin, data FROM activations"))
+
+
+def photos_decoded(adapt, **changes):
+    events = []
+    adapt(on_progress=events.append, **changes)
+    return sum(event.phase == "Reading photos" for event in events)
+
+
+def test_a_rerun_decodes_only_new_and_changed_photos(adapt, roll, digits):
+    assert photos_decoded(adapt) == 64
+    assert photos_decoded(adapt) == 0
+    shutil.copy(digits / "camera_roll" / "0100.png", roll)
+    shutil.copy(digits / "camera_roll" / "0101.png", roll / "0000.png")
+    assert photos_decoded(adapt) == 2
+
+
+def test_a_deleted_photo_leaves_no_trace_even_when_another_roll_is_adapted(
+    adapt, roll, digits, database
+):
+    adapt()
+    private = roll / "0007.png"
+    activation = rows(database)[os.fsencode(private)]
+    private.unlink()
+    adapt(sorted((digits / "camera_roll").iterdir())[100:132])
+    assert os.fsencode(private) not in database.read_bytes()
+    assert activation[1000:1400] not in database.read_bytes()
+    assert len(rows(database)) == 63 + 32
+
+
+def test_only_the_owner_can_read_the_cache_and_clearing_it_spares_other_files(
+    digits, roll, settings, tmp_path, database
+):
+    with gap_edge.Adaptation(digits / "model.gap", tmp_path / "out", settings()) as paused:
+        paused.run(roll, max_steps=72)
+    private = [database.parent, *database.parent.iterdir()]
+    assert len(private) == 3
+    assert not [path for path in private if path.stat().st_mode & 0o077]
+    (tmp_path / "cache" / "theirs.txt").write_text("kept")
+    assert gap_edge.clear_cache(tmp_path / "cache") > 0
+    assert [path.name for path in (tmp_path / "cache").iterdir()] == ["theirs.txt"]
+
+
+def test_the_cache_stays_under_its_limit_across_rolls(adapt, digits, database):
+    adapt()
+    limit = 40 * len(next(iter(rows(database).values())))
+    record = adapt(digits / "camera_roll", cache_limit=limit)
+    assert record.images == len(rows(database)) == 40
+    assert "40 of the 200 photos were sampled" in record.notes[0]
+
+
+def test_a_corrupt_cache_costs_one_run(adapt, database):
+    good = adapt()
+    database.write_bytes(b"\xff" * 20_000)
+    with pytest.raises(StorageError, match="emptied"):
+        adapt()
+    assert adapt().model_sha256 == good.model_sha256
+
+
+def test_a_sample_favours_recent_photos_and_mostly_survives_growth():
+    def roll_of(count):
+        return [rolls.Item(rolls.digest(b"%d" % i), b"", "", None, taken=i) for i in range(count)]
+
+    chosen = {item.taken for item in rolls.sample_items(roll_of(3000), 500)}
+    newest, middle, oldest = (sum(t // 1000 == third for t in chosen) for third in (2, 1, 0))
+    assert len(chosen) == 500
+    assert newest > middle > oldest > 0
+    assert len(chosen & {item.taken for item in rolls.sample_items(roll_of(3050), 500)}) > 450
+
+
+def test_broken_files_are_listed_and_photos_are_only_read(adapt, roll):
+    clean = adapt(out="clean")
+    (roll / "empty.jpg").write_bytes(b"")
+    (roll / "cut.png").write_bytes((roll / "0000.png").read_bytes()[:90])
+    (roll / os.fsdecode(b"caf\xe9.HEIC")).write_bytes(b"not a photo")
+    (roll / "clip.mp4").write_bytes(b"\0\0\0\x18ftypmp42")
+    (roll / "loop").symlink_to(roll)
+    before = snapshot(roll)
+    record = adapt()
+    names = sorted(photo.path.rpartition("/")[2] for photo in record.skipped)
+    assert names == ["caf\\xe9.HEIC", "cut.png", "empty.jpg"]
+    assert (record.images, record.model_sha256) == (64, clean.model_sha256)
+    assert snapshot(roll) == before
+
+
+def test_real_camera_files_all_join_a_roll(adapt, roll, shared_data):
+    shutil.copytree(shared_data / "camera-files", roll / "nested")
+    record = adapt()
+    assert (record.images, record.skipped) == (64 + 21, [])
+
+
+def test_a_memory_limit_that_cannot_be_met_is_refused_before_any_work(adapt, tmp_path):
+    with pytest.raises(InputError, match=r"least that would do is --memory-limit \d+MB"):
+        adapt(memory_limit=20_000_000)
+    assert not (tmp_path / "adapted").exists()

@@ -1,0 +1,100 @@
+"""The runtime against a plain PyTorch loop with torch.optim, fed the same batches and noise."""
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from gap_edge import Preprocessing
+from gap_edge.bundle.program import Epoch
+from gap_edge.bundle.reader import Bundle
+from gap_edge.exporters import assembly
+from gap_edge.exporters.rehearsal import probe_images
+from gap_edge.method.gap import gap
+from gap_edge.method.source import Source
+from gap_edge.models.classifier import Bottleneck
+from gap_edge.models.cut import cut
+from gap_edge.models.gan import Replicator
+from gap_edge.runtime import draws
+from gap_edge.runtime.engines import open_engine
+from gap_edge.runtime.loop import Loop, initial_state
+from gap_edge.runtime.schedule import unroll
+from gap_edge.training.reference import ReferenceLoop
+
+STEPS, BATCH, CLASSES, SEED = 20, 8, 4, 3
+
+
+class SqueezeExcite(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gate = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Conv2d(8, 8, 1), nn.Hardsigmoid())
+
+    def forward(self, x):
+        return x * self.gate(x)
+
+
+def small_parts(with_bottleneck):
+    torch.manual_seed(0)
+    backbone = nn.Sequential(
+        nn.Sequential(nn.Conv2d(3, 8, 3, 2, 1), nn.BatchNorm2d(8), nn.Hardswish()),
+        nn.Sequential(nn.Conv2d(8, 8, 3, 2, 1, groups=8), nn.BatchNorm2d(8), SqueezeExcite()),
+        *(nn.Dropout2d(0.2), nn.Conv2d(8, 16, 1), nn.Hardswish(), nn.Flatten()),
+    ).eval()
+    bottleneck = Bottleneck(256, dropout=0.5).eval() if with_bottleneck else None
+    preprocessing = Preprocessing(size=(16, 16))
+    head = nn.Linear(256, CLASSES)
+    head.weight.data *= 4  # Sharp posteriors, so that gradients outweigh the weight decay.
+    return assembly.Parts("small", tuple("abcd"), preprocessing, backbone, bottleneck, head)
+
+
+@pytest.mark.parametrize(
+    ("depth", "with_bottleneck"), [("bottleneck", True), ("tail", False), ("all", True)]
+)
+def test_the_runtime_tracks_the_reference_loop(tmp_path, monkeypatch, depth, with_bottleneck):
+    monkeypatch.setattr(assembly, "recipes", lambda source: {"gap": gap(source)})
+    parts = small_parts(with_bottleneck)
+    replicator = Replicator(CLASSES)
+    replicator.logit_means.copy_(3 * torch.eye(CLASSES))
+    assembly.assemble(parts, replicator, tmp_path / "model.gap", depth)
+    prefix, tail = cut(parts.backbone, (3, 16, 16), depth)
+    activations = prefix(probe_images(STEPS * BATCH, (3, 16, 16))).detach().half()
+
+    bundle = Bundle(tmp_path / "model.gap")
+    visits = unroll(bundle.manifest.methods["gap"], {"roll": len(activations)}, BATCH, epochs=1)
+    photos = {"roll": activations.numpy()}
+    loop = Loop(visits, open_engine(bundle, 1), bundle, bundle.manifest.draws, photos, BATCH)
+    state = initial_state(SEED)
+    while not loop.finished(state):
+        loop.advance(state)
+
+    reference = ReferenceLoop(Source(tail, parts.bottleneck, parts.head, replicator))
+    (visit,) = (index for index, each in enumerate(visits) if isinstance(each.stage, Epoch))
+    calls = [i for i, name in enumerate(visits[visit].stage.updates, 1) if name == "replicate"]
+    order = draws.shuffle(draws.key("order", SEED, visit, 0), len(activations))
+    for step, rows in enumerate(order.reshape(STEPS, BATCH)):
+
+        def uniform(name, turn, shape, step=step):
+            key = draws.key(name, SEED, visit, step, calls[turn] if turn >= 0 else 0)
+            return torch.from_numpy(draws.uniform(key, shape))
+
+        reference.step(activations[rows].float(), step / STEPS, uniform)
+
+    expected = {name: reference.tensors[name] for name in reference.neck.weights}
+    expected |= tail.weights | tail.statistics
+    expected |= reference.discriminator.state_dict(prefix="discriminator.")
+    for name, weight in expected.items():
+        moved = np.linalg.norm(weight.detach().numpy() - bundle[name])
+        assert moved > 0, name
+        assert np.linalg.norm(state.tensors[name] - weight.detach().numpy()) < 0.005 * moved + 1e-6
+    logits = reference.logits(activations.float())
+    np.testing.assert_allclose(state.tensors["adapted.logits"], logits, atol=1e-3)
+    np.testing.assert_array_equal(loop.read(state, "head.weight"), parts.head.weight.detach())
+    np.testing.assert_array_equal(loop.read(state, "head.bias"), parts.head.bias.detach())
+
+
+def test_no_graph_of_any_method_writes_the_head(digits):
+    with Bundle(digits / "model.gap") as bundle:
+        written = {name for graph in bundle.manifest.graphs.values() for name in graph.outputs}
+        head = {name for name in bundle if name.startswith("head.")}
+    assert head
+    assert not head & written
