@@ -12,7 +12,7 @@ from gap_edge.errors import InputError
 from gap_edge.runtime.settings import DEFAULT_BATCH_SIZE, Settings
 
 MB = 1_000_000
-# Allowances for what the manifest cannot tell, set above what benchmarks/memory_limit.py measures.
+# Allowances for what the manifest cannot tell, set above what benchmarks/memory.py measures.
 RUNTIME_BYTES = 30 * MB
 SESSION_BYTES = 2 * MB
 BOOKKEEPING_PER_PHOTO = 2000

@@ -1,0 +1,39 @@
+"""Run a real gap-edge command in a process of its own, and measure it. Linux only."""
+
+import json
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from typing import Any
+
+# VmHWM starts afresh in a new program. The peak that getrusage reports can be the parent's.
+MEASURED = """
+import atexit, sys
+from pathlib import Path
+from gap_edge.cli import main
+
+status = Path("/proc/self/status")
+atexit.register(lambda: print(status.read_text().split("VmHWM:")[1].split()[0], file=sys.stderr))
+main()
+"""
+
+
+@dataclass(frozen=True)
+class Ran:
+    result: dict[str, Any]
+    """What --json printed. Empty if the command failed."""
+    messages: str
+    seconds: float
+    peak_mb: float
+
+
+def run(*arguments: object, check: bool = True) -> Ran:
+    started = time.perf_counter()
+    command = [sys.executable, "-c", MEASURED, *map(str, arguments), "--json"]
+    ran = subprocess.run(command, capture_output=True, text=True)
+    seconds = time.perf_counter() - started
+    if check and ran.returncode:
+        raise RuntimeError(ran.stderr)
+    messages, _, peak_kb = ran.stderr.strip().rpartition("\n")
+    return Ran(json.loads(ran.stdout or "{}"), messages, seconds, int(peak_kb) * 1024 / 1e6)
