@@ -34,12 +34,16 @@ def extractor_loss(logits: Tensor, tensors: Tensors) -> dict[str, Tensor]:
     return {"loss": loss, "posteriors": posteriors, "photo_weights": photo_weights}
 
 
+def draw_classes(weights: Tensor, uniforms: Tensor) -> Tensor:
+    """A one-hot class for each row of `uniforms`, as often as its weight says."""
+    edges = weights.cumsum(0)
+    drawn = (edges[:-1] < uniforms * edges[-1]).long().sum(1, keepdim=True)
+    return (drawn == torch.arange(weights.shape[0])).float()
+
+
 def replicate(tensors: Tensors) -> dict[str, Tensor]:
     """Draw classes from `prior`, and the replicator's posteriors for them."""
-    prior = tensors["prior"]
-    edges = prior.cumsum(0)
-    drawn = (edges[:-1] < tensors["replica_class"] * edges[-1]).long().sum(1, keepdim=True)
-    one_hot = (drawn == torch.arange(prior.shape[0])).float()
+    one_hot = draw_classes(tensors["prior"], tensors["replica_class"])
     radius, angle = tensors["replica_noise"][0], tensors["replica_noise"][1]
     noise = (-2 * radius.log()).sqrt() * (2 * math.pi * angle).cos()  # Box-Muller
     return {"replicas": Replicator.generate(tensors, "replicator.", noise, one_hot)}

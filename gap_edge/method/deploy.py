@@ -1,5 +1,6 @@
 """The model that leaves a run, whatever the method: the tail, then one linear layer."""
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -10,6 +11,8 @@ from gap_edge.method.source import Source
 def deploy(tensors: Tensors) -> dict[str, Tensor]:
     """The bottleneck or adapter is folded into the head."""
     weight, bias = tensors["classifier.weight"], tensors["classifier.bias"]
+    # This changes no logit. It keeps the figure in model.onnx, where the next run's guard finds it.
+    bias = bias + 0 * tensors["classifier.experience"]
     return {"logits": F.linear(tensors["features"], weight, bias)}
 
 
@@ -21,5 +24,6 @@ def infer(source: Source) -> Call:
 def shipped_tensors(source: Source) -> dict[str, Tensor]:
     """What `infer` reads. A method leaves its result in these."""
     weight, bias = source.classifier()
-    folded = {"classifier.weight": weight, "classifier.bias": bias}
-    return {**source.tail.weights, **source.tail.statistics, **folded}
+    folded = {"weight": weight, "bias": bias, "experience": torch.zeros(())}
+    classifier = {f"classifier.{name}": value for name, value in folded.items()}
+    return {**source.tail.weights, **source.tail.statistics, **classifier}

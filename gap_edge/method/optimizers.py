@@ -20,25 +20,33 @@ def decay(progress: Tensor) -> Tensor:
     return (1 + 10 * progress) ** -0.75
 
 
-def sgd(rates: Mapping[str, float]) -> Call:
-    """SGD with momentum and weight decay, given each weight's starting rate."""
-    groups = {rate: f"rate.{index}" for index, rate in enumerate(sorted(set(rates.values())))}
+def sgd(rates: Mapping[str, float], throttles: Mapping[str, str] | None = None) -> Call:
+    """SGD with momentum and weight decay, given each weight's starting rate.
+
+    `throttles` names, for some of the weights, a scalar tensor that scales that rate.
+    """
+    settings = {name: (rate, (throttles or {}).get(name, "")) for name, rate in rates.items()}
+    groups = {group: f"rate.{index}" for index, group in enumerate(sorted(set(settings.values())))}
 
     def schedule(tensors: Tensors) -> dict[str, Tensor]:
-        return {name: rate * decay(tensors["progress"]) for rate, name in groups.items()}
+        decayed = decay(tensors["progress"])
+        return {
+            name: rate * decayed * tensors[throttle] if throttle else rate * decayed
+            for (rate, throttle), name in groups.items()
+        }
 
     bindings = [
-        {"weight": name, "velocity": GRADIENT + name, "rate": groups[rate]}
-        for name, rate in rates.items()
+        {"weight": name, "velocity": GRADIENT + name, "rate": groups[group]}
+        for name, group in settings.items()
     ]
     return Call([schedule, Each(_descend, bindings)])
 
 
 def _descend(tensors: Tensors) -> dict[str, Tensor]:
-    # Gradients are added straight into the velocity, so a weight needs one buffer, not two.
-    # What stays in it is the next step's momentum and weight decay.
-    weight = tensors["weight"] - tensors["rate"] * tensors["velocity"]
-    return {"weight": weight, "velocity": MOMENTUM * tensors["velocity"] + WEIGHT_DECAY * weight}
+    # Gradients are added straight onto the momentum, so a weight needs one buffer, not two.
+    velocity = tensors["velocity"] + WEIGHT_DECAY * tensors["weight"]
+    weight = tensors["weight"] - tensors["rate"] * velocity
+    return {"weight": weight, "velocity": MOMENTUM * velocity}
 
 
 def adam(weights: Sequence[str]) -> Call:
