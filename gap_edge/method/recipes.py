@@ -7,4 +7,4 @@ from gap_edge.method.source import Source
 
 
 def recipes(source: Source) -> dict[str, Recipe]:
-    return {"auto": auto(source), "gap": gap(source)}
+    return {"gap": gap(source), "auto": auto(source)}
