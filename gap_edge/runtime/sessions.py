@@ -22,6 +22,8 @@ def session_options(threads: int) -> onnxruntime.SessionOptions:
     # The exporter orders nodes to keep memory low, and this order follows the file's.
     options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
     options.enable_mem_pattern = False
+    # A buffer that is planned for reuse stays taken while it waits for its next value.
+    options.enable_mem_reuse = False
     # Each session has its own threads, which must not spin while another one works.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     return options

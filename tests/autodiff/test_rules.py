@@ -64,8 +64,7 @@ def test_gradients_match_pytorch(op_type):
         )
 
         onnx.checker.check_model(ir.to_proto(model), full_check=True)
-        zeros = {f"gradient/{name}": torch.zeros_like(tensors[name]) for name in weights}
-        outputs = run(model, tensors | zeros)
+        outputs = run(model, tensors)
         assert_close(outputs["y0"], results[0], name=f"the output, seed {seed}")
         for name in weights:
             assert_close(

@@ -8,6 +8,7 @@ from onnx_ir.passes.common import RemoveUnusedNodesPass
 from gap_edge.exporters.autodiff.builder import Builder, with_shape_of
 from gap_edge.exporters.autodiff.op import Op, producer
 from gap_edge.exporters.autodiff.registry import RULES, NoGradientRule
+from gap_edge.exporters.autodiff.schedule import schedule
 from gap_edge.models.capture import LAYER
 
 # Their gradient is zero wherever it exists.
@@ -48,6 +49,9 @@ def add_gradients(model: ir.Model, loss: str, weights: Sequence[str]) -> ir.Mode
         total = g.Identity(total) if total.is_graph_input() else total
         total.name = f"out/gradient/{name}"
         graph.outputs.append(with_shape_of(total, inputs[name]))
+    RemoveUnusedNodesPass()(model)
+    earlier = set(forward)
+    schedule(graph, [node for node in graph if node not in earlier])
     RemoveUnusedNodesPass()(model)
     return model
 

@@ -14,6 +14,7 @@ from gap_edge.exporters.autodiff.op import DYNAMIC, constant, dims, producer
 
 # Shape inference reads a constant only for axes, pads and shapes, which are this short.
 _LONGEST_SETTING = 16
+_ARITHMETIC = {"Add", "Sub", "Mul", "Div"}
 
 
 class Builder:
@@ -40,6 +41,7 @@ class Builder:
             operand if operand is None or isinstance(operand, ir.Value) else self.constant(operand)
             for operand in operands
         ]
+        inputs = self.at_full_rank(op_type, inputs)
         name = self.name()
         node = ir.node(op_type, inputs, attributes, outputs=[ir.Value(name=name)], name=name)
         if self.cursor is None:
@@ -49,6 +51,18 @@ class Builder:
             self.graph.insert_before(self.cursor, node)
         _infer_output(node, self.graph.opset_imports[""])
         return node.outputs[0]
+
+    def at_full_rank(self, op_type: str, inputs: list[Any]) -> list[Any]:
+        """The inputs, with a scalar reshaped where ONNX Runtime would broadcast it 50 times slower.
+
+        That is where it has no axes and the other operand's last axis has, or may have, size 1.
+        """
+        if op_type not in _ARITHMETIC or any(x.shape is None for x in inputs):
+            return inputs
+        shape = max(map(dims, inputs), key=len)
+        if len(shape) < 3 or shape[-1] > 1:
+            return inputs
+        return [x if dims(x) else self.Reshape(x, [1] * len(shape)) for x in inputs]
 
     def name(self) -> str:
         """A name that the graph does not use yet."""

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 
 import onnx_ir as ir
+from onnx_ir.passes.common import CommonSubexpressionEliminationPass
 
+from gap_edge.exporters.lowerings.activations import pool_before_relu, recompute_hard_swish
 from gap_edge.exporters.lowerings.batch_norm import fold_batch_norm
 from gap_edge.exporters.lowerings.depthwise import (
     depthwise_as_bands,
@@ -12,8 +14,8 @@ from gap_edge.exporters.lowerings.depthwise import (
 )
 from gap_edge.exporters.lowerings.patches import convolution_as_patches
 from gap_edge.exporters.lowerings.pointwise import pointwise_as_gemm
-from gap_edge.exporters.lowerings.pooling import pool_before_relu
 from gap_edge.exporters.lowerings.rewriting import Lowering, rewrite
+from gap_edge.exporters.lowerings.scalars import match_scalar_rank
 from gap_edge.exporters.lowerings.transposes import merge_transposed_axes, sink_transposes
 from gap_edge.exporters.lowerings.winograd import winograd
 
@@ -28,6 +30,8 @@ PASSES: tuple[Lowering, ...] = (
     convolution_as_patches,
     sink_transposes,
     merge_transposed_axes,
+    match_scalar_rank,
+    recompute_hard_swish,
 )
 
 
@@ -39,4 +43,6 @@ def lower(model: ir.Model, weights: Sequence[str], passes: Sequence[Lowering] = 
     model = model.clone()
     for lowering in passes:
         rewrite(model, weights, lowering)
+    # ONNX Runtime would do this too, but may keep the later of two nodes and so upset the order.
+    CommonSubexpressionEliminationPass()(model)
     return model

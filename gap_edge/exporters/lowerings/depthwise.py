@@ -10,6 +10,7 @@ from onnx_ir import Value
 
 from gap_edge.exporters.autodiff.builder import Builder
 from gap_edge.exporters.autodiff.op import DYNAMIC, Op
+from gap_edge.exporters.autodiff.schedule import is_recomputed, recomputed
 from gap_edge.exporters.autodiff.window import Window
 from gap_edge.exporters.lowerings.layouts import CHWN, Convolution, convolution
 from gap_edge.exporters.lowerings.tiles import cut_tiles, join_tiles, within_tile
@@ -34,7 +35,7 @@ def depthwise_as_bands(g: Builder, op: Op) -> Value | None:
         return None
     rows, columns = conv.rows, conv.columns
     x = g.reshape(CHWN.enter(g, conv.x), (conv.inputs * rows.size, columns.size, DYNAMIC))
-    shifted = g.MatMul(columns.selection().reshape(-1, columns.size), x)
+    shifted = recomputed(g.MatMul(columns.selection().reshape(-1, columns.size), x))
     places = np.einsum("ioh,jk->ijohk", rows.selection(), np.eye(columns.kernel))
     y = _product(g, conv, places.reshape(conv.taps, rows.outputs, -1), shifted)
     return _finish(g, op, conv, y)
@@ -66,10 +67,9 @@ def _product(g: Builder, conv: Convolution, places: np.ndarray, x: Value) -> Val
     """Multiply each channel by a matrix that holds its tap t wherever places[t] is 1."""
     taps, height, width = places.shape
     matrices = g.Gemm(g.reshape(conv.weight, (conv.inputs, taps)), places.reshape(taps, -1))
-    return g.MatMul(
-        g.reshape(matrices, (conv.inputs, height, width)),
-        g.reshape(x, (conv.inputs, width, DYNAMIC)),
-    )
+    x = g.reshape(x, (conv.inputs, width, DYNAMIC))
+    matrices = matrices if is_recomputed(x) else recomputed(matrices)  # Whichever is the large one.
+    return g.MatMul(g.reshape(matrices, (conv.inputs, height, width)), x)
 
 
 def _finish(g: Builder, op: Op, conv: Convolution, y: Value) -> Value:

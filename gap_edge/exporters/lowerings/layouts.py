@@ -11,6 +11,7 @@ from onnx_ir import Value
 
 from gap_edge.exporters.autodiff.builder import Builder
 from gap_edge.exporters.autodiff.op import DYNAMIC, Op, dims
+from gap_edge.exporters.autodiff.schedule import recomputed
 from gap_edge.exporters.autodiff.window import Window, windows
 
 
@@ -79,4 +80,7 @@ def at_positions(
         return x
     x = g.reshape(x, (channels, count, DYNAMIC) if layout is CHWN else (count, DYNAMIC, channels))
     axis = layout.order.index(2)
-    return g.Gather(g.pad(x, axis, 0, int(count in positions)), positions, axis=axis)
+    if count in positions:
+        x = recomputed(g.pad(x, axis, 0, 1))
+    picked = g.Gather(x, positions, axis=axis)
+    return recomputed(picked) if len(positions) > count else picked

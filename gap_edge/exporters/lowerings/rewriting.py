@@ -29,6 +29,8 @@ def rewrite(model: ir.Model, weights: Sequence[str], lowering: Lowering) -> None
 
 def _replace(g: Builder, old: ir.Value, new: ir.Value) -> None:
     if old.is_graph_output():
-        new = with_shape_of(g.Identity(new), old)
+        # A value that is already in use, or is an input, must keep its name.
+        is_fresh = new.producer() is not None and not new.uses() and not new.is_graph_output()
+        new = new if is_fresh else g.Identity(new)
         new.name, old.name = old.name, new.name
     old.replace_all_uses_with(with_shape_of(new, old), replace_graph_outputs=True)

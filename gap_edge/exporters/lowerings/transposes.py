@@ -55,9 +55,10 @@ def _broadcast_into(g: Builder, layout: Layout, x: Value) -> Value:
 
 def merge_transposed_axes(g: Builder, op: Op) -> Value | None:
     """Write a change of layout as the transpose of one matrix, which has a vectorised kernel."""
-    order, shape = list(op.attribute("perm", ())), dims(op.x)
-    if op.type != "Transpose" or len(order) != 4 or shape.count(DYNAMIC) > 1:
+    order = list(op.attribute("perm", ()))
+    if op.type != "Transpose" or len(order) != 4 or dims(op.x).count(DYNAMIC) > 1:
         return None
+    shape = dims(op.x)
     moved = [axis for axis in order if shape[axis] != 1]
     if moved == sorted(moved):
         return g.reshape(op.x, dims(op.y))

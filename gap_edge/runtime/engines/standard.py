@@ -45,9 +45,10 @@ class StandardEngine(Engine):
         if graph not in self._sessions:
             options = session_options(self.threads)
             # Without an arena, every large value is paged in anew on each step. But arenas keep
-            # their peaks, so only the graph that now works on the photos has one.
-            options.enable_cpu_mem_arena = self._reads_photos(graph)
-            if options.enable_cpu_mem_arena:
+            # their peaks, so only updates have one, and the graph that now works on the photos.
+            updates = bool(self.bundle.manifest.graphs[graph].in_place)
+            options.enable_cpu_mem_arena = updates or self._reads_photos(graph)
+            if self._reads_photos(graph):
                 for earlier in [name for name in self._sessions if self._reads_photos(name)]:
                     del self._sessions[earlier]
             self._sessions[graph] = open_session(b"".join(self.bundle.graph(graph)), options)

@@ -7,7 +7,7 @@ import numpy as np
 from onnx_ir import Shape, Value
 
 from gap_edge.exporters.autodiff.builder import Builder, with_shape_of
-from gap_edge.exporters.autodiff.op import DYNAMIC, Op, constant, dims
+from gap_edge.exporters.autodiff.op import DYNAMIC, Op, constant, dims, producer
 from gap_edge.exporters.autodiff.registry import Gradients, rule
 
 
@@ -24,7 +24,10 @@ def gather(g: Builder, op: Op, dy: Value) -> Gradients:
         dy = g.Reshape(dy, g.Concat(*sizes, axis=0))
         dy.shape = Shape([None if size == DYNAMIC else size for size in flat])
     if fixed is not None and shape[axis] != DYNAMIC:
-        return _gather_back(g, dy, axis, fixed.ravel() % shape[axis], shape[axis])
+        # Padding may be picked very often, and its gradient would only be thrown away.
+        padding = _padding_at_end(x, axis)
+        dx = _gather_back(g, dy, axis, fixed.ravel() % shape[axis], shape[axis] - padding)
+        return g.pad(dx, axis, 0, padding)
     along_axis = g.Reshape(indices, [-1 if i == axis else 1 for i in range(len(shape))])
     return _scatter_back(g, x, g.expand_like(along_axis, dy), dy, axis)
 
@@ -67,6 +70,14 @@ def top_k(g: Builder, op: Op, dy: Value) -> Gradients:
     return _scatter_back(g, op.x, op.node.outputs[1], dy, op.axis(-1))
 
 
+def _padding_at_end(x: Value, axis: int) -> int:
+    pad = producer(x, "Pad")
+    if pad is None or pad.attribute("mode", "constant") != "constant" or pad.optional(3):
+        return 0
+    pads = pad.setting(1)
+    return max(pads[len(dims(x)) + axis], 0) if pads else 0
+
+
 def _scatter_back(g: Builder, x: Value, indices: Value, dy: Value, axis: int) -> Value:
     return g.ScatterElements(g.zeros_like(x), indices, dy, axis=axis, reduction="add")
 
@@ -75,13 +86,14 @@ def _gather_back(g: Builder, dy: Value, axis: int, indices: np.ndarray, size: in
     """Invert fixed indices at export. Gather copies whole rows, where a scatter moves elements.
 
     Rows that were picked equally often are summed together; a last Gather puts them in order.
+    Picks of rows past `size` are dropped.
     """
-    counts = np.bincount(indices, minlength=size)
+    counts = np.bincount(indices, minlength=size)[:size]
     picks = np.argsort(indices, kind="stable")
     first_pick = np.cumsum(counts) - counts
     if counts.max() <= 1:
         sums, place = dy, np.full(size, len(indices))
-        place[indices] = np.arange(len(indices))
+        place[counts > 0] = picks[: counts.sum()]
     else:
         groups, place, filled = [], np.full(size, np.count_nonzero(counts)), 0
         for count in np.unique(counts[counts > 0]):

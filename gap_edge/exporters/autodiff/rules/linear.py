@@ -9,6 +9,7 @@ from gap_edge.exporters.autodiff.builder import Builder
 from gap_edge.exporters.autodiff.op import DYNAMIC, Op, dims
 from gap_edge.exporters.autodiff.registry import Gradients, rule
 from gap_edge.exporters.autodiff.rules.shapes import unbroadcast
+from gap_edge.exporters.autodiff.schedule import is_recomputed
 from gap_edge.exporters.autodiff.window import windows
 
 
@@ -33,16 +34,25 @@ def matmul(g: Builder, op: Op, dy: Value) -> Gradients:
         b, dy = g.Unsqueeze(b, [-1]), g.Unsqueeze(dy, [-1])
     if len(dims(a)) == 1:
         a, dy = g.Unsqueeze(a, [-2]), g.Unsqueeze(dy, [-2])
-    if len(dims(b)) == 2:
-        # One product over all rows, in place of one per batch entry and their sum.
-        db = g.Gemm(g.Flatten(a, axis=-1), g.Flatten(dy, axis=-1), transA=1)
-    else:
-        db = unbroadcast(g, g.MatMul(g.flip(a), dy), b)
-    da = unbroadcast(g, g.MatMul(dy, g.flip(b)), a)
+    # A recomputed operand is read first, so that its own gradient can take its room.
+    da = _left_gradient(g, a, b, dy) if is_recomputed(b) else None
+    db = _right_gradient(g, a, b, dy)
+    da = da or _left_gradient(g, a, b, dy)
     return [
         g.Reshape(gradient, [-1]) if len(dims(x)) == 1 else gradient
         for gradient, x in zip((da, db), op.inputs, strict=True)
     ]
+
+
+def _left_gradient(g: Builder, a: Value, b: Value, dy: Value) -> Value:
+    return unbroadcast(g, g.MatMul(dy, g.flip(b)), a)
+
+
+def _right_gradient(g: Builder, a: Value, b: Value, dy: Value) -> Value:
+    if len(dims(b)) == 2:
+        # One product over all rows, in place of one per batch entry and their sum.
+        return g.Gemm(g.Flatten(a, axis=-1), g.Flatten(dy, axis=-1), transA=1)
+    return unbroadcast(g, g.MatMul(g.flip(a), dy), b)
 
 
 @rule("Conv")

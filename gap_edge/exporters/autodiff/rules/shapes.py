@@ -77,5 +77,8 @@ def pad(g: Builder, op: Op, dy: Value) -> Gradients:
         return None
     if min(pads) < 0:
         return g.Pad(dy, np.negative(pads), None, op.optional(3))
+    padded = producer(dy, "Pad")
+    if padded and padded.setting(1) == pads and not (op.optional(3) or padded.optional(3)):
+        return padded.x
     ends = [-after or np.iinfo(np.int64).max for after in pads[len(axes) :]]
     return g.Slice(dy, pads[: len(axes)], ends, list(axes))
