@@ -1,0 +1,1 @@
+"""How fast one training step is, and how much memory it takes, in gap-edge and its rivals."""

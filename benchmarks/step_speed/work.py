@@ -1,0 +1,63 @@
+"""The work that every contestant does, as plain PyTorch modules."""
+
+from pathlib import Path
+
+import timm
+import torch
+from torch import Tensor, nn
+
+IMAGE_SHAPE = (3, 224, 224)
+CLASSES = 31
+RATE = 1e-4
+
+
+def create(arch: str, photos: Tensor) -> nn.Module:
+    """Random weights, with statistics that keep every layer's values in the usual range."""
+    torch.manual_seed(0)
+    network = timm.create_model(arch, num_classes=CLASSES)
+    for layer in network.modules():
+        if isinstance(layer, nn.BatchNorm2d):
+            layer.momentum = 1.0
+            nn.init.uniform_(layer.weight, 0.2, 0.6)
+    with torch.no_grad():
+        network.train()(photos)
+    return network.eval()
+
+
+def learning_layers(network: nn.Module, depth: str) -> nn.Sequential:
+    """The layers that gap-edge trains at this depth, from activations to features."""
+    children = dict(network.named_children())
+    layers = list(children.values())[:-1]
+    if depth == "all":
+        return nn.Sequential(*layers)
+    if "layer4" in children:
+        return nn.Sequential(*layers[layers.index(children["layer4"]) :])
+    stages = list(children["blocks"].children())
+    return nn.Sequential(*stages[-2:], *layers[layers.index(children["blocks"]) + 1 :])
+
+
+def cross_entropy(features: Tensor, head: Tensor, targets: Tensor) -> Tensor:
+    return -(targets * (features @ head.T).log_softmax(1)).sum(1).mean()
+
+
+def count_flops(layers: nn.Module, activations: Tensor) -> int:
+    """One step's multiplications and additions in its convolutions, done the direct way."""
+    counts = []
+
+    def count(layer: nn.Conv2d, inputs: tuple[Tensor], output: Tensor) -> None:
+        products = 3 if inputs[0].requires_grad else 2
+        counts.append(2 * products * output.numel() * layer.weight[0].numel())
+
+    convolutions = [layer for layer in layers.modules() if isinstance(layer, nn.Conv2d)]
+    hooks = [layer.register_forward_hook(count) for layer in convolutions]
+    layers(activations[:1])
+    for hook in hooks:
+        hook.remove()
+    return sum(counts) * len(activations)
+
+
+def load_layers(folder: Path, arch: str, depth: str) -> nn.Sequential:
+    with torch.device("meta"):
+        layers = learning_layers(timm.create_model(arch), depth)
+    layers.load_state_dict(torch.load(folder / "layers.pt", weights_only=True), assign=True)
+    return layers
