@@ -56,7 +56,8 @@ def translate(program: ExportedProgram) -> ir.Model:
 
 @cache
 def _translations() -> _registration.ONNXRegistry:
-    registry = _registration.ONNXRegistry.from_torchlib(opset_version=OPSET)
+    # Opset 21's table adds only GroupNormalization, which neither engine can differentiate.
+    registry = _registration.ONNXRegistry.from_torchlib(opset_version=20)
     registry.register_op(aten.batch_norm.default, _frozen_batch_norm)
     return registry
 

@@ -17,6 +17,7 @@ from gap_edge.method import optimizers
 from gap_edge.models.digits import DIGIT_PREPROCESSING
 from gap_edge.models.gan import Replicator
 from gap_edge.runtime.engines import open_engine
+from gap_edge.runtime.engines.base import Engine
 from gap_edge.runtime.loop import Loop, initial_state
 from gap_edge.runtime.schedule import unroll
 
@@ -55,12 +56,13 @@ def bundle(request, bundles):
         yield opened
 
 
-def run_to_end(bundle, method, on_step=lambda loop: None):
+def run_to_end(bundle, method, on_step=lambda loop: None, engine=None):
     manifest = bundle.manifest
     shape = (len(PHOTOS), *manifest.activation.shape)
     roll = np.random.default_rng(0).normal(size=shape).astype(np.float16)
     visits = unroll(manifest.methods[method], {"roll": len(roll), "check": 0}, 8, epochs=2)
-    loop = Loop(visits, open_engine(bundle, 1), bundle, manifest.draws, {"roll": roll}, 8)
+    engine = engine or open_engine(bundle, 1)
+    loop = Loop(visits, engine, bundle, manifest.draws, {"roll": roll}, 8)
     state = initial_state(0)
     while not loop.finished(state):
         loop.advance(state)
@@ -69,13 +71,40 @@ def run_to_end(bundle, method, on_step=lambda loop: None):
     return state.tensors
 
 
-def test_every_method_learns_the_same_on_both_engines(bundles):
-    with Bundle(bundles[ENGINES[0]]) as first, Bundle(bundles[ENGINES[1]]) as second:
-        for method in first.manifest.methods:
-            expected, actual = run_to_end(first, method), run_to_end(second, method)
-            assert not np.array_equal(expected["classifier.weight"], first["classifier.weight"])
-            for name in actual:
-                np.testing.assert_allclose(actual[name], expected[name], 1e-2, 1e-3, err_msg=name)
+class Shadowed(Engine):
+    """Holds each gradient call to a second engine's answer, so that rounding cannot build up."""
+
+    def __init__(self, bundle, shadow):
+        self.graphs = bundle.manifest.graphs
+        self.engine, self.shadow = open_engine(bundle, 1), open_engine(shadow, 1)
+        self.compared = 0
+
+    def run(self, graph, tensors):
+        if "loss" not in self.graphs[graph].outputs:
+            return self.engine.run(graph, tensors)
+        copies = {name: np.array(tensors[name]) for name in self.graphs[graph].inputs}
+        expected, actual = self.shadow.run(graph, copies), self.engine.run(graph, tensors)
+        assert actual.keys() == expected.keys()
+        for name in actual:
+            np.testing.assert_allclose(actual[name], expected[name], 1e-3, 1e-4, err_msg=name)
+        self.compared += 1
+        return actual
+
+
+def test_every_method_gets_the_same_gradients_from_both_engines(bundles):
+    with Bundle(bundles["onnxruntime"]) as default, Bundle(bundles["ort-training"]) as bundle:
+        for method in bundle.manifest.methods:
+            engine = Shadowed(bundle, default)
+            written = run_to_end(bundle, method, engine=engine)
+            assert engine.compared >= 20
+            assert not np.array_equal(written["classifier.weight"], bundle["classifier.weight"])
+
+
+def test_a_short_run_ends_at_the_same_weights_on_both_engines(bundles):
+    with Bundle(bundles["onnxruntime"]) as default, Bundle(bundles["ort-training"]) as bundle:
+        expected, actual = run_to_end(default, "gap"), run_to_end(bundle, "gap")
+    for name in actual:
+        np.testing.assert_allclose(actual[name], expected[name], 1e-2, 1e-3, err_msg=name)
 
 
 def test_the_head_and_the_prefix_never_change(bundle):

@@ -42,10 +42,10 @@ class Step:
         examples = [{k: torch.from_numpy(v) for k, v in self.inputs(n).items()} for n in (2, 3)]
         forward = trace(piece, examples)
         members = Members()
+        artifacts = ArtifactPacker(members, self.shipped).pack("step", call, forward)
         plain = pack(
             members, "plain", add_gradients(lower(forward, call.learns), "loss", call.learns)
         )
-        artifacts = ArtifactPacker(members, self.shipped).pack("step", call, forward)
         self.engines = {
             "torch": TorchEngine({"step": call}),
             "onnxruntime": StandardEngine(members.bundle(plain), 1),
@@ -128,7 +128,30 @@ def test_frozen_batch_norm_stays_frozen():
     step.assert_engines_agree(4)
 
 
-def test_an_op_that_only_this_engine_lacks_is_refused_with_its_layer():
+class Apply(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+def test_rarer_ops_agree():
+    def mix(x):
+        extremes = x.amax(1, keepdim=True) + x.amin((2, 3))[..., None, None] + x.max()
+        selected = torch.where(x > 0, x, x.square()).topk(1, dim=1).values + x.clamp(min=0.1)
+        return extremes + selected + x * x.sign() + nn.functional.normalize(x)
+
+    layers = nn.ELU(0.7), nn.PReLU(4), nn.GroupNorm(2, 4), Apply(mix)
+    pools = nn.AvgPool2d(3, 1, 1), nn.AvgPool2d(3, 2, 1, ceil_mode=True, count_include_pad=False)
+    backbone = nn.Sequential(nn.Conv2d(3, 4, 1), *layers, *pools, nn.Flatten())
+    Step(backbone, (3, 4, 4), "all", "infer").assert_engines_agree(4)
+
+
+def test_an_op_without_a_gradient_is_refused_with_its_layer():
+    backbone = nn.Sequential(nn.Conv2d(1, 2, 1), Apply(lambda x: x.cumsum(1)), nn.Flatten())
     with pytest.raises(NoGradientRule) as refusal:
-        Step(nn.Sequential(nn.Conv2d(1, 2, 1), nn.ELU(), nn.Flatten()), (1, 2, 2), "all", "infer")
-    assert (refusal.value.op, refusal.value.layer) == ("Elu", "1")
+        Step(backbone, (1, 2, 2), "all", "infer")
+    assert (refusal.value.op, refusal.value.layer) == ("CumSum", "1")
+    assert "onnxruntime" in str(refusal.value.__cause__)
