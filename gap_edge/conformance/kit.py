@@ -128,7 +128,7 @@ def _write_runs(
     weights = {name: bundle[name] for name in manifest.graphs[MODEL_GRAPH].constants}
     frozen = manifest.graphs[PREFIX_GRAPH].constants
     previous = {name: values for name, values in weights.items() if name not in frozen}
-    previous |= jittered(previous, 0.3, seed=0)
+    previous |= jittered(previous, 0.3)
     _write(folder / ADAPTED_MODEL, model_parts(bundle, weights | previous))
 
     recorder = Recorder(bundle, engine, roll, check, previous)

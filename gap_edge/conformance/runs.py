@@ -10,7 +10,6 @@ import numpy as np
 from gap_edge.bundle.program import Verdict
 from gap_edge.bundle.reader import Bundle
 from gap_edge.conformance.expected import Expected, Sample
-from gap_edge.conformance.short_bundle import UNGATED
 from gap_edge.runtime.engines.base import Engine
 from gap_edge.runtime.loop import Loop, Tensors, initial_state
 from gap_edge.runtime.schedule import unroll
@@ -19,8 +18,8 @@ from gap_edge.runtime.schedule import unroll
 BATCH_SIZE = 6
 # Past 2**31, where a signed integer would go wrong.
 SEED = 4_000_000_007
-ROUNDING = 1e-5
-RIVALS = 2
+# Both ways, so that one of the two breaks any near tie the other way.
+JITTERS = (1e-5, -1e-5)
 
 
 class KitRun(msgspec.Struct, frozen=True):
@@ -41,7 +40,7 @@ def planned_runs(bundle: Bundle, check_count: int, in_use: str) -> Iterator[KitR
     classes = len(bundle.manifest.classes)
     for name, method in bundle.manifest.methods.items():
         yield KitRun(name)
-        if method.options and not name.endswith(UNGATED):
+        if method.options:
             prior = [float((index + 1) % 4) for index in range(classes)]
             labels = [index % classes for index in range(check_count)]
             yield KitRun(
@@ -52,9 +51,9 @@ def planned_runs(bundle: Bundle, check_count: int, in_use: str) -> Iterator[KitR
             )
 
 
-def jittered(tensors: Mapping[str, np.ndarray], amount: float, seed: int) -> Tensors:
+def jittered(tensors: Mapping[str, np.ndarray], amount: float) -> Tensors:
     """The weight matrices among the tensors, each value off by about this share."""
-    random = np.random.default_rng(seed)
+    random = np.random.default_rng(0)
     return {
         name: values * (1 + amount * random.standard_normal(values.shape, np.float32))
         for name, values in tensors.items()
@@ -73,7 +72,7 @@ class Recorder:
     def record(self, run: KitRun) -> KitRun:
         """Rival runs from jittered weights measure how far rounding alone moves each tensor."""
         states, verdict = self._follow(run, {})
-        rivals = [self._follow(run, jittered(self.bundle, ROUNDING, n)) for n in range(RIVALS)]
+        rivals = [self._follow(run, jittered(self.bundle, amount)) for amount in JITTERS]
         shipped = {name: Sample.of(self.bundle[name]) for name in states[-1] if name in self.bundle}
         visits = [
             {
@@ -104,7 +103,7 @@ class Recorder:
             manifest.draws,
             photos,
             run.batch_size,
-            lambda: dict(self.previous),
+            lambda: dict(self.previous) if run.in_use else {},
         )
         state = initial_state(
             run.seed,

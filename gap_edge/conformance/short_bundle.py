@@ -4,24 +4,17 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from gap_edge.bundle.program import Block, Epoch, Method, Run, Sweep
+from gap_edge.bundle.program import Block, Epoch, Method
 from gap_edge.bundle.reader import Bundle
 from gap_edge.bundle.writer import BundleWriter
 from gap_edge.storage import replacing
 
 MOST_ROUNDS = 2
 MOST_MIN_STEPS = 3
-UNGATED = ".ungated"
-HOST_GATES = (None, "has_prior", "has_check", "has_previous")
 
 
 def write_short_bundle(bundle: Bundle, path: Path) -> None:
-    """A method that can skip its own stages gains a twin that runs them all."""
-    methods = {}
-    for name, method in bundle.manifest.methods.items():
-        methods[name] = _shortened(method, gated=True)
-        if any(stage.when not in HOST_GATES for stage in method.stages()):
-            methods[name + UNGATED] = _shortened(method, gated=False)
+    methods = {name: _short_method(method) for name, method in bundle.manifest.methods.items()}
     with replacing(path) as file:
         writer = BundleWriter(file)
         for member in bundle.manifest.members:
@@ -29,18 +22,16 @@ def write_short_bundle(bundle: Bundle, path: Path) -> None:
         writer.finish(replace(bundle.manifest, methods=methods))
 
 
-def _shortened(method: Method, gated: bool) -> Method:
-    blocks = tuple(
-        Block(
-            tuple(_shortened_stage(stage, gated) for stage in block.stages),
-            block.rounds if block.rounds == "epochs" else min(block.rounds, MOST_ROUNDS),
-        )
-        for block in method.blocks
-    )
+def _short_method(method: Method) -> Method:
+    blocks = tuple(map(_short_block, method.blocks))
     return replace(method, blocks=blocks, epochs=min(method.epochs, MOST_ROUNDS))
 
 
-def _shortened_stage(stage: Run | Sweep | Epoch, gated: bool) -> Run | Sweep | Epoch:
-    if isinstance(stage, Epoch):
-        stage = replace(stage, min_steps=min(stage.min_steps, MOST_MIN_STEPS))
-    return stage if gated or stage.when in HOST_GATES else replace(stage, when=None)
+def _short_block(block: Block) -> Block:
+    stages = tuple(
+        replace(stage, min_steps=min(stage.min_steps, MOST_MIN_STEPS))
+        if isinstance(stage, Epoch)
+        else stage
+        for stage in block.stages
+    )
+    return Block(stages, "epochs" if block.rounds == "epochs" else min(block.rounds, MOST_ROUNDS))

@@ -1,0 +1,136 @@
+"""The kit must pass a correct host and fail one with any of the usual mistakes."""
+
+import json
+import shutil
+from functools import partial
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from PIL import Image
+
+from gap_edge.bundle.reader import Bundle
+from gap_edge.cli import main
+from gap_edge.conformance import write_kit
+from gap_edge.errors import InputError
+from gap_edge.photos import load, preprocessing
+from gap_edge.runtime import draws
+from gap_edge.runtime.engines import open_engine
+from gap_edge.runtime.loop import Loop, initial_state
+from gap_edge.runtime.model_file import ModelFile, read_weights
+from gap_edge.runtime.schedule import Visit, unroll
+
+
+@pytest.fixture(scope="module")
+def kit(digits, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("kit")
+    arguments = ["conformance", "--bundle", digits / "model.gap", "--out", folder, "--json"]
+    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    assert json.loads(result.stdout)["out"] == str(folder)
+    return folder
+
+
+def index_of(kit):
+    return json.loads((kit / "kit.json").read_bytes())
+
+
+def matches(tensor, expected):
+    if (tensor.dtype.name, list(tensor.shape)) != (expected["dtype"], expected["shape"]):
+        return False
+    ours, theirs = tensor.ravel()[:: expected["stride"]], np.array(expected["values"], float)
+    finite = np.isfinite(theirs)
+    error = np.linalg.norm(ours[finite] - theirs[finite])
+    return np.array_equal(np.isfinite(ours), finite) and error <= expected["tolerance"]
+
+
+def failures(kit):
+    """Follows the kit's runs from its files alone, and yields each tensor that is off."""
+    index = index_of(kit)
+    with Bundle(kit / index["bundle"]) as bundle:
+        manifest, engine = bundle.manifest, open_engine(bundle, 1)
+        row = np.dtype((manifest.activation.dtype, manifest.activation.shape))
+        roll, check = (np.fromfile(kit / index[name], row) for name in ("roll", "check"))
+        previous = partial(read_weights, ModelFile.at(kit / index["adapted_model"]), bundle)
+        for run in index["runs"]:
+            method, size = manifest.methods[run["method"]], run["batch_size"]
+            told = [run[key] and np.array(run[key]) for key in ("prior", "check_labels")]
+            counts = {"roll": len(roll), "check": len(run["check_labels"] or ())}
+            visits = unroll(method, counts, size, method.epochs)
+            photos = {"roll": roll, "check": check}
+            loop = Loop(visits, engine, bundle, manifest.draws, photos, size, previous)
+            state = initial_state(run["seed"], *told, run["in_use"] is not None)
+            for visit, tensors in enumerate(run["visits"]):
+                while state.visit <= visit and not loop.finished(state):
+                    loop.advance(state)
+                for name, expected in tensors.items():
+                    if name not in state.tensors or not matches(state.tensors[name], expected):
+                        yield run["method"], visit, name
+
+
+def photos_off(kit):
+    with Bundle(kit / "model.gap") as bundle:
+        settings = bundle.manifest.preprocessing
+    for photo in index_of(kit)["photos"]:
+        expected = np.fromfile(kit / photo["image"], np.float32).reshape(settings.shape)
+        errors = np.abs(load(kit / photo["file"], settings) - expected).mean((1, 2))
+        if np.mean(errors * settings.std) * 255 > photo["tolerance"]:
+            yield photo["file"]
+
+
+def test_a_correct_host_passes(kit):
+    assert list(failures(kit)) == []
+    assert list(photos_off(kit)) == []
+
+
+def test_the_kit_keeps_the_graphs_and_weights_and_runs_every_method(kit, digits):
+    with Bundle(digits / "model.gap") as source, Bundle(kit / "model.gap") as short:
+        assert short.manifest.members == source.manifest.members
+        assert index_of(kit)["source_bundle_sha256"] == source.sha256
+        assert {run["method"] for run in index_of(kit)["runs"]} >= set(source.manifest.methods)
+
+
+KEY, UNIFORM, SHUFFLE = draws.key, draws.uniform, draws.shuffle
+MISTAKES = {
+    "no shuffle": (draws, "shuffle", lambda key, count: np.arange(count)),
+    "the inverse shuffle": (draws, "shuffle", lambda *args: np.argsort(SHUFFLE(*args))),
+    "a seed cut to 31 bits": (draws, "key", lambda name, s, *rest: KEY(name, s % 2**31, *rest)),
+    "one key for all of a step's calls": (
+        draws,
+        "key",
+        lambda *args: KEY(*args[:4], *[0] * (len(args) - 4)),
+    ),
+    "draws that restart with each batch": (
+        draws,
+        "uniform",
+        lambda k, shape, _=0: UNIFORM(k, shape),
+    ),
+    "progress that ignores steps": (Visit, "progress", lambda self, _: self.round / self.rounds),
+}
+
+
+@pytest.mark.parametrize("mistake", MISTAKES)
+def test_a_host_with_a_mistake_in_its_loop_fails(kit, monkeypatch, mistake):
+    monkeypatch.setattr(*MISTAKES[mistake])
+    assert next(failures(kit), None)
+
+
+def test_a_resizer_that_does_not_antialias_fails(kit, monkeypatch):
+    def two_taps(image, size, *_):
+        scales = (image.width / size[0], 0, 0, 0, image.height / size[1], 0)
+        return image.transform(size, Image.Transform.AFFINE, scales, Image.Resampling.BILINEAR)
+
+    monkeypatch.setattr(Image.Image, "resize", two_taps)
+    assert "photos/wide.png" in photos_off(kit)
+
+
+def test_a_decoder_that_ignores_orientation_fails(kit, monkeypatch):
+    monkeypatch.setattr(preprocessing.appearance, "upright_turn", lambda image: None)
+    assert list(photos_off(kit)) == ["photos/sideways.jpg"]
+
+
+def test_a_kit_never_replaces_other_files_or_its_own_source(kit, digits, tmp_path):
+    shutil.copy(digits / "model.gap", tmp_path)
+    with pytest.raises(InputError, match="holds other files"):
+        write_kit(digits / "model.gap", tmp_path)
+    with pytest.raises(InputError, match="would replace"):
+        write_kit(kit / "model.gap", kit)
