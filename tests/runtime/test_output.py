@@ -112,3 +112,8 @@ def test_a_wrecked_model_is_replaced_by_the_next_run(adapt, tmp_path):
     with pytest.raises(gap_edge.GapEdgeError, match="damaged"):
         gap_edge.Classifier(model)
     assert adapt().model_sha256 == good.model_sha256
+
+
+@pytest.mark.parametrize("batch_size", [2, 7, 100])
+def test_published_gap_runs_at_any_batch_size(adapt, batch_size):
+    assert adapt(batch_size=batch_size, epochs=1).outcome == "adapted"
