@@ -110,10 +110,12 @@ test("names stay text, and photos that cannot be decoded are listed", async () =
     (manifest) => (manifest.classes = manifest.classes.map((name) => MARKUP + name)),
   );
   const jpeg = readFileSync(kit("photos", "sideways.jpg"));
+  const huge = join(scratch, "huge.jpg");
+  python("-c", "import sys, PIL.Image as I; I.new('L', (5000, 4000)).save(sys.argv[1])", huge);
   await page.setInputFiles("#bundle", file(MARKUP, bundle));
   await page.setInputFiles("#photos", [
     ...somePhotos,
-    file(`${MARKUP}.png`, jpeg),
+    file(`${MARKUP}.png`, readFileSync(huge)),
     file(`${MARKUP}.jpg`, Buffer.from("no photo")),
     file("cut.jpg", jpeg.subarray(0, jpeg.length / 2)),
     file("empty.png", new Uint8Array()),
