@@ -131,8 +131,7 @@ def _pack_call(
     weights = [str(value.name) for value in forward.graph.inputs if value.name in tensors]
     if call.learns:
         return pack(writer, name, add_gradients(lower(forward, call.learns), "loss", call.learns))
-    reads_photos = any(value.name == "activations" for value in forward.graph.inputs)
-    return pack(writer, name, lower(forward, weights) if reads_photos else forward)
+    return pack(writer, name, lower(forward, weights))
 
 
 def _merged_tensors(methods: Mapping[str, Recipe]) -> dict[str, np.ndarray]:

@@ -7,6 +7,7 @@ import onnx
 import onnx_ir as ir
 
 from gap_edge.bundle.manifest import WorkingBytes
+from gap_edge.exporters.autodiff import without_waits
 from gap_edge.exporters.rehearsal import BATCH_SIZES
 
 # The peak is convex in each size, so a line through these points stays above it in between.
@@ -17,7 +18,7 @@ VIEWS = {"Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"}
 
 def working_bytes(model: ir.Model, in_place: set[str]) -> WorkingBytes:
     """`in_place` names the outputs that need no room of their own."""
-    proto = ir.to_proto(model)
+    proto = ir.to_proto(without_waits(model))
     del proto.graph.value_info[:]
     for output in proto.graph.output:
         output.type.tensor_type.ClearField("shape")
