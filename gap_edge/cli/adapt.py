@@ -1,5 +1,3 @@
-import ctypes
-import platform
 import signal
 import threading
 from collections.abc import Iterator
@@ -11,9 +9,9 @@ import click
 
 from gap_edge import Settings, adapt
 from gap_edge.cli import options, terminal
+from gap_edge.runtime import heap
 from gap_edge.runtime.settings import DEFAULT_MAX_IMAGES
 
-M_ARENA_MAX = -8
 HEADLINES = {
     "adapted": "Adapted",
     "kept-source": "Kept the shipped model",
@@ -58,7 +56,7 @@ def command(
     **settings: Any,
 ) -> None:
     """Adapt a bundle's model to unlabeled photos. An interrupted run goes on when run again."""
-    _keep_one_heap()
+    heap.share_between_threads()
     chosen = Settings(**settings)
     with terminal.progress_bar() as show, _cancel_on_signals() as cancel:
         record = adapt(
@@ -74,12 +72,6 @@ def command(
     if record.outcome == "adapted":
         facts += f", {record.changed_share:.0%} of labels changed"
     terminal.say(f"{facts}. The model to use is {out / 'model.onnx'}.")
-
-
-def _keep_one_heap() -> None:
-    """glibc gives each thread a heap that keeps what it frees: 20 MB for each HEIC decoder."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
 
 
 @contextmanager

@@ -7,6 +7,7 @@ import onnxruntime
 
 from gap_edge.bundle.manifest import OUTPUT
 from gap_edge.bundle.reader import Bundle
+from gap_edge.runtime import heap
 from gap_edge.runtime.engines.base import Engine
 from gap_edge.runtime.sessions import open_session, running, session_options
 
@@ -39,20 +40,20 @@ class StandardEngine(Engine):
             return outputs | {name: value.numpy().copy() for name, value in results}
 
     def release(self) -> None:
-        self._sessions.clear()
+        self._sessions = {}
+        heap.trim()
 
     def _session(self, graph: str) -> onnxruntime.InferenceSession:
-        if graph not in self._sessions:
-            options = session_options(self.threads)
-            # Without an arena, every large value is paged in anew on each step. But arenas keep
-            # their peaks, so only updates have one, and the graph that now works on the photos.
-            updates = bool(self.bundle.manifest.graphs[graph].in_place)
-            options.enable_cpu_mem_arena = updates or self._reads_photos(graph)
-            if self._reads_photos(graph):
-                for earlier in [name for name in self._sessions if self._reads_photos(name)]:
-                    del self._sessions[earlier]
-            self._sessions[graph] = open_session(b"".join(self.bundle.graph(graph)), options)
-        return self._sessions[graph]
-
-    def _reads_photos(self, graph: str) -> bool:
-        return not {"images", "activations"}.isdisjoint(self.bundle.manifest.graphs[graph].inputs)
+        if session := self._sessions.get(graph):
+            return session
+        signature = self.bundle.manifest.graphs[graph]
+        reads_photos = not {"images", "activations"}.isdisjoint(signature.inputs)
+        if reads_photos:
+            self.release()  # Such a graph starts a new phase, which needs the last one's memory.
+        options = session_options(self.threads)
+        # Without an arena, every large value is paged in anew on each step. But arenas keep their
+        # peaks, so only the graphs that work on photos or weights have one.
+        options.enable_cpu_mem_arena = reads_photos or bool(signature.in_place)
+        session = self._sessions[graph] = open_session(b"".join(self.bundle.graph(graph)), options)
+        heap.trim()
+        return session
