@@ -141,4 +141,4 @@ class Bundle(Mapping[str, np.ndarray]):
 
 
 def sha256_of(file: IO[bytes]) -> str:
-    return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+    return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]

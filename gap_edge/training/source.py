@@ -115,7 +115,7 @@ def _fit(
     on_progress: OnProgress | None,
 ) -> None:
     neck = torch.nn.Sequential(classifier.bottleneck, classifier.head).train()
-    groups = [
+    groups: list[dict[str, object]] = [
         {"params": list(neck.parameters())},
         {"params": list(tail.weights.values()), "lr": tail_rate},
     ]

@@ -12,7 +12,7 @@ from gap_edge.runtime.engines.base import Engine
 from gap_edge.runtime.feeds import Feeds
 
 Fetch = Callable[[str], Tensor]
-Observer = Callable[[Piece, dict[str, Tensor]], None]
+Observer = Callable[[Piece, dict[str, Tensor]], object]
 
 
 def starting_tensors(recipe: Recipe) -> dict[str, np.ndarray]:
