@@ -62,8 +62,6 @@ VERDICTS = (
 )
 NOISE = 0.3
 """A gain in consistency counts if it exceeds this over the root of the number of photos."""
-WELL_TAUGHT = 5.0
-"""A class with this many photos adds half as much to a model's experience as any class can."""
 UNSEEN_LOSS = 0.1
 """What the model in use is taken to be worth, in consistency, on classes that the roll lacks."""
 UNSURE = 0.5
@@ -78,16 +76,15 @@ def guard_tensors(classes: int) -> dict[str, Tensor]:
 
 
 def prepare(tensors: Tensors) -> dict[str, Tensor]:
-    """What the roll alone decides. Until an earlier model is read, it is the shipped one."""
-    logits, uniqueness = tensors["shipped.logits"], tensors["uniqueness"]
-    sizes = tensors["prior"] * uniqueness.sum()
+    """Note what the shipped model makes of the roll. It stands in for an earlier model too."""
+    logits = tensors["roll.logits"]
     members = vote.winners(tensors["votes"])
     peak = _peaks(logits - vote.background(logits, members, tensors)).mean()
     unsure = logits.softmax(1).amax(1).mean() < UNSURE
     return {
-        "classifier.experience": (sizes / (sizes + WELL_TAUGHT)).mean(),
         "unrecognised": unsure & (peak < CLEAR_PEAK * tensors["chance_peak"]),
         "check_previous": tensors["has_check"] & tensors["has_previous"],
+        "shipped.labels": logits.argmax(1),
         "previous.labels": logits.argmax(1),
     }
 
@@ -106,7 +103,7 @@ def mark(tensors: Tensors) -> dict[str, Tensor]:
 
 
 def judge(tensors: Tensors) -> dict[str, Tensor]:
-    shipped, adapted = tensors["shipped.logits"].argmax(1), tensors["adapted.labels"]
+    shipped, adapted = tensors["shipped.labels"], tensors["adapted.labels"]
     baseline = consistency(shipped, tensors)
     gain = consistency(adapted, tensors) - baseline
     previous_gain = consistency(tensors["previous.labels"], tensors) - baseline

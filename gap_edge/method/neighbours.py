@@ -9,13 +9,14 @@ from gap_edge.method.recipe import Tensors
 NEIGHBOURS = 16
 SKETCH_WIDTH = 224
 LOGIT_SKETCH_WIDTH = 32
-LOGIT_SHARE = 0.2
+LOGIT_SHARE = 0.15
 """How much of a similarity comes from the logits. The rest comes from the features."""
 SAME_PHOTO = (0.8, 0.9)
 """The similarities at which a photo starts to count as a copy of another, and counts in full."""
 LEAST_SPREAD = 0.05
 """Unit features that lie closer together than this differ by noise alone."""
 WHITENING_STEPS = 7
+SUMS = ("sum.features", "sum.squares", "sum.sketches", "sum.products")
 
 
 def neighbour_tensors(classes: int, features: int) -> dict[str, Tensor]:
@@ -33,11 +34,11 @@ def neighbour_tensors(classes: int, features: int) -> dict[str, Tensor]:
 
 
 def describe(tensors: Tensors) -> dict[str, Tensor]:
-    """For a batch: the shipped logits and a sketch of the features. Adds to the roll's moments."""
+    """For a batch: the logits and a sketch of the features. Adds to the roll's moments."""
     features, logits = tensors["features"], tensors["logits"]
     sketches = F.normalize(features @ tensors["feature_projection"])
     return {
-        "shipped.logits": logits - logits.mean(1, keepdim=True),
+        "roll.logits": logits - logits.mean(1, keepdim=True),
         "sketches": sketches.half(),
         "sum.features": tensors["sum.features"] + features.sum(0),
         "sum.squares": tensors["sum.squares"] + features.square().sum(0),
@@ -47,15 +48,23 @@ def describe(tensors: Tensors) -> dict[str, Tensor]:
 
 
 def whiten(tensors: Tensors) -> dict[str, Tensor]:
-    """Damp the roll's few strongest directions, which follow background and light, not class."""
-    logits = tensors["shipped.logits"]
+    """Turn the sums into moments, and clear them for another survey.
+
+    Whitening damps the roll's few strongest directions, which follow background and light.
+    """
+    logits = tensors["roll.logits"]
     count = torch.ones_like(logits[:, 0]).sum()
     mean = tensors["sum.sketches"] / count
     covariance = tensors["sum.products"] / count - mean[:, None] * mean
     identity = torch.eye(len(mean))
     variance = (covariance * identity).sum().clamp(min=LEAST_SPREAD**2)
     typical = (covariance.square().sum() / variance).clamp(min=1e-6)
-    return {
+    feature_mean = tensors["sum.features"] / count
+    # A tenth of the mean stays in, or a roll of like photos would get a huge scale.
+    spread = tensors["sum.squares"].sum() / count - 0.9 * feature_mean.square().sum()
+    return {name: tensors[name] * 0 for name in SUMS} | {
+        "feature_mean": feature_mean,
+        "feature_scale": (spread + 1e-12).rsqrt(),
         "sketch_mean": mean,
         "whitening": _inverse_root(covariance / typical),
         # In a roll of few classes the mean is mostly signal, so only half of it goes.
@@ -68,7 +77,7 @@ def place(tensors: Tensors) -> dict[str, Tensor]:
     rows = tensors["rows"]
     sketches = tensors["sketches"].index_select(0, rows).float() - tensors["sketch_mean"]
     looks = F.pad(sketches @ tensors["whitening"], (0, 1), value=LEAST_SPREAD)
-    logits = tensors["shipped.logits"].index_select(0, rows) - tensors["logit_origin"]
+    logits = tensors["roll.logits"].index_select(0, rows) - tensors["logit_origin"]
     parts = (
         F.normalize(looks) * (1 - LOGIT_SHARE) ** 0.5,
         F.normalize(logits @ tensors["logit_projection"]) * LOGIT_SHARE**0.5,

@@ -1,4 +1,4 @@
-"""The roll votes on its own labels. The share of each class among the winners is the prior.
+"""The roll votes on its own labels.
 
 A round weighs each photo's own evidence, then spreads it to the photo's neighbours. The first
 rounds are cautious: they can merge the labels of a class, but hardly split it. They show the
@@ -13,32 +13,31 @@ from torch import Tensor
 from gap_edge.method.neighbours import NEIGHBOURS, of_neighbours
 from gap_edge.method.recipe import Tensors
 
-CAUTIOUS_ROUNDS = 4
+CAUTIOUS_ROUNDS = 3
 BOLD_ROUNDS = 6
 HOPS = 10
 BROAD = (0.15, 0.6)
 """The shares of the classes in play at which breadth starts to rise from 0, and reaches 1."""
+NARROW = 0.25
+"""Up to this breadth, a roll says too little about the camera to be worth a second survey."""
 MARGIN = 1.8
 """Logits are scaled so that the first class leads the second by this much, on average."""
-SHARPNESS = 6.0
+SHARPNESS = (6.0, 2.0)
 CLASS_SIZE = 8.0
 """A class with this many photos is as likely to be really there as not."""
 CLASSMATES = 0.5
 """A photo listens to at most this share of its class, so that a rare class is not outvoted."""
-FEWEST_LINKS = 2.0
+FEWEST_LINKS = 1.0
 ONE_WAY = 0.2
 DAMPING = 0.92
 # Each pair is a setting at breadth 0 and at breadth 1.
 LINK_POWER = (1.5, 3.0)
 OWN_VOICE = (0.24, 0.64)
 CENTRING = (0.4, 0.6)
-PRESENCE = (0.7, 0.0)
+PRESENCE = (0.4, 0.0)
 CENTROIDS = (0.0, 7.0)
-BALANCE = 0.85
-BALANCE_STEPS = 4
-DOUBT = 0.1
-"""If the vote disputes this share of the labels, it counts as much as the shipped model."""
-MOST_TRUST = 9.0
+BALANCE = 0.92
+BALANCE_STEPS = 5
 TINY = 1e-9
 
 
@@ -52,25 +51,18 @@ def vote_tensors(classes: int) -> dict[str, Tensor]:
     }
 
 
-def take_prior(tensors: Tensors) -> dict[str, Tensor]:
-    """Equal shares only name the classes. Unequal ones also say how common each is."""
-    prior = tensors["given_prior"]
-    unequal = ((prior > 0) & (prior < prior.amax(0) * 0.999)).float().amax(0)
-    return {"expected_prior": prior + 0, "prior_is_known": unequal}
-
-
 def open_vote(tensors: Tensors) -> dict[str, Tensor]:
     """Put the logits on one scale, whatever the model's temperature."""
-    logits = tensors["shipped.logits"]
+    logits = tensors["roll.logits"]
     best = logits.topk(2).values
     scores = logits * MARGIN / (best[:, 0] - best[:, 1]).mean().clamp(min=TINY)
-    centred = scores - CENTRING[0] * _mean(scores, tensors)
-    return {"scores": scores, "votes": (centred + _ruled_out(tensors)).softmax(1)}
+    centred = scores - CENTRING[0] * roll_mean(scores, tensors)
+    return {"scores": scores, "votes": (centred + ruled_out(tensors)).softmax(1)}
 
 
 def weigh(tensors: Tensors) -> dict[str, Tensor]:
     """Start a round: each photo's own evidence, and how much it listens to each neighbour."""
-    members = winners(tensors["votes"])
+    members = winners(tensors["votes"], _setting(SHARPNESS, tensors))
     counted = members * tensors["uniqueness"][:, None]
     sizes = counted.sum(0)
     # Presence, not frequency: beyond a few photos, a class gains nothing by being common.
@@ -79,7 +71,7 @@ def weigh(tensors: Tensors) -> dict[str, Tensor]:
         _debiased(members, tensors)
         + _setting(CENTROIDS, tensors) * _centroid_similarities(counted, tensors["points"])
         + _setting(PRESENCE, tensors) * presence
-        + _ruled_out(tensors)
+        + ruled_out(tensors)
     )
     own = _balanced(evidence, tensors)
     links = _links((members * sizes).sum(1), tensors)
@@ -97,7 +89,7 @@ def spread(tensors: Tensors) -> dict[str, Tensor]:
 
 def measure_breadth(tensors: Tensors) -> dict[str, Tensor]:
     """How many classes are in play, of all classes and of those that the user named."""
-    in_play = _perplexity(_mean(one_hot(tensors["votes"]), tensors)) - 1
+    in_play = _perplexity(roll_mean(one_hot(tensors["votes"]), tensors)) - 1
     expected = tensors["expected_prior"]
     low, high = BROAD
 
@@ -105,22 +97,13 @@ def measure_breadth(tensors: Tensors) -> dict[str, Tensor]:
         return ((in_play / (classes - 1 + 1e-3) - low) / (high - low)).clamp(0, 1)
 
     balance = torch.maximum(share_of(_perplexity(expected)), tensors["prior_is_known"])
-    return {"breadth": share_of(len(expected)), "balance": BALANCE * balance}
+    breadth = share_of(len(expected))
+    return {"breadth": breadth, "is_broad": breadth > NARROW, "balance": BALANCE * balance}
 
 
-def close_vote(tensors: Tensors) -> dict[str, Tensor]:
-    """The fewer labels the vote disputes, the more the shipped model's own margins count."""
-    logits, votes = tensors["shipped.logits"] + _ruled_out(tensors), tensors["votes"]
-    disputed = _mean((votes.argmax(1) != logits.argmax(1)).float()[:, None], tensors)
-    odds = (1 - disputed) / (disputed + 0.01) * DOUBT / (1 - DOUBT)
-    trust = odds.square().clamp(max=MOST_TRUST)
-    votes = ((votes + TINY).log() + trust * logits).softmax(1)
-    return {"votes": votes, "prior": _mean(one_hot(votes), tensors)}
-
-
-def winners(votes: Tensor) -> Tensor:
+def winners(votes: Tensor, sharpness: Tensor | float = SHARPNESS[0]) -> Tensor:
     """Nearly one-hot, except where the vote is close."""
-    return ((votes + TINY).log() * SHARPNESS).softmax(1)
+    return ((votes + TINY).log() * sharpness).softmax(1)
 
 
 def one_hot(scores: Tensor) -> Tensor:
@@ -133,10 +116,21 @@ def background(scores: Tensor, members: Tensor, tensors: Tensors) -> Tensor:
     return (weights * scores).sum(0) / weights.sum(0)
 
 
+def ruled_out(tensors: Tensors) -> Tensor:
+    """Added to logits, it removes the classes that the user's prior leaves out."""
+    return (tensors["expected_prior"] == 0).float() * -1e4
+
+
+def roll_mean(table: Tensor, tensors: Tensors) -> Tensor:
+    """Over the roll, in which a burst counts once."""
+    weights = tensors["uniqueness"]
+    return (weights[None] @ table)[0] / weights.sum()
+
+
 def _debiased(members: Tensor, tensors: Tensors) -> Tensor:
     """Take out each class's bias and, in a broad roll, even out how far its score swings."""
     scores = tensors["scores"]
-    swing = (_mean((scores - _mean(scores, tensors)).square(), tensors) + 1e-6).sqrt()
+    swing = (roll_mean((scores - roll_mean(scores, tensors)).square(), tensors) + 1e-6).sqrt()
     centred = scores - _setting(CENTRING, tensors) * background(scores, members, tensors)
     evened = centred / swing ** tensors["breadth"]
     return evened * (scores.square().mean() / (evened.square().mean() + TINY)).sqrt()
@@ -156,7 +150,7 @@ def _balanced(evidence: Tensor, tensors: Tensors) -> Tensor:
     floor = 1e-3 / len(expected)
     votes, shift = evidence.softmax(1), torch.zeros(())
     for _ in range(BALANCE_STEPS):
-        excess = (_mean(votes, tensors) + floor) / (expected + floor)
+        excess = (roll_mean(votes, tensors) + floor) / (expected + floor)
         shift = tensors["balance"] * (shift - excess.log())
         votes = (evidence + shift).softmax(1)
     return votes
@@ -177,16 +171,6 @@ def _links(class_sizes: Tensor, tensors: Tensors) -> Tensor:
 
 def _setting(ends: tuple[float, float], tensors: Tensors) -> Tensor:
     return ends[0] + (ends[1] - ends[0]) * tensors["breadth"]
-
-
-def _ruled_out(tensors: Tensors) -> Tensor:
-    return (tensors["expected_prior"] == 0).float() * -1e4
-
-
-def _mean(table: Tensor, tensors: Tensors) -> Tensor:
-    """Over the roll, in which a burst counts once."""
-    weights = tensors["uniqueness"]
-    return (weights[None] @ table)[0] / weights.sum()
 
 
 def _perplexity(shares: Tensor) -> Tensor:

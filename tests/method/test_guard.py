@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+
+from tests.method.world import World
+
+EVEN = [20] * 12
+
+
+@pytest.fixture(scope="module")
+def world():
+    return World()
+
+
+@pytest.fixture(scope="module")
+def roll(world):
+    return world.photos(EVEN)[0]
+
+
+@pytest.fixture(scope="module")
+def in_use(world, roll):
+    return world.adapt(roll)
+
+
+def test_a_model_that_is_already_right_is_kept(world):
+    assert world.adapt(world.photos(EVEN, camera="lab")[0]).reason_code == "no-evidence"
+
+
+def test_one_frame_over_and_over_changes_nothing(world, roll):
+    assert world.adapt(np.repeat(roll[:1], 40, axis=0)).use == "in-use"
+
+
+def test_junk_is_not_learned(world):
+    assert world.adapt(world.junk(150)).reason_code == "unrecognised"
+
+
+def test_the_same_roll_again_keeps_the_model_in_use(world, roll, in_use):
+    assert world.adapt(roll, previous=in_use).reason_code == "previous-as-good"
+
+
+def test_labelled_photos_overrule_the_roll(world, roll, in_use):
+    features, _ = world.photos([5] * 12)
+    logits = features @ world.shipped["classifier.weight"].T + world.shipped["classifier.bias"]
+    shipped_is_right = features, logits.argmax(1)
+    assert world.adapt(roll, check=shipped_is_right).reason_code == "check-worse"
+    assert world.adapt(roll, check=shipped_is_right, previous=in_use).use == "source"
+
+
+def test_labelled_photos_confirm_a_gain(world, roll):
+    assert world.adapt(roll, check=world.photos([5] * 12)).reason_code == "check-better"
+
+
+def test_over_six_drifting_rolls_the_model_in_use_never_gets_clearly_worse():
+    world, model, uses = World(seed=2), None, []
+    for camera in ("phone", "new phone"):
+        world.photos(EVEN, camera)
+    world.cameras["worn"] = 0.7 * world.cameras["phone"] + 0.5 * world.cameras["new phone"]
+    rolls = [
+        ("phone", EVEN),
+        ("phone", [40] * 3),
+        ("phone", "junk"),
+        ("worn", [4] * 12),
+        ("worn", EVEN),
+        ("new phone", EVEN),
+    ]
+    for camera, counts in rolls:
+        features = world.junk(150) if counts == "junk" else world.photos(counts, camera)[0]
+        run, later = world.adapt(features, previous=model), world.photos([60] * 12, camera)
+        before = world.accuracy(*later, model)
+        model = {"adapted": run, "source": None, "in-use": model}[run.use]
+        assert world.accuracy(*later, model) > before - 0.02
+        uses.append(run.use)
+    assert uses[:3] == ["adapted", "in-use", "in-use"]
+    assert uses[-1] == "adapted"
