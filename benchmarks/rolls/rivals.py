@@ -1,0 +1,105 @@
+"""BatchNorm statistics alone, Tent and SHOT, at bottleneck depth."""
+
+import copy
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from gap_edge.method import optimizers
+from gap_edge.method.necks import STATISTICS_MOMENTUM, neck_of
+from gap_edge.method.source import Source
+from gap_edge.training.reference import descend
+
+BATCH_SIZE = 64
+SHOT_EPOCHS = 15
+Linear = tuple[Tensor, Tensor]
+
+
+class _Learner:
+    """A copy of the bottleneck or adapter, under batch statistics, and the frozen head."""
+
+    def __init__(self, source: Source) -> None:
+        self._neck = neck_of(source)
+        tensors = self._neck.tensors | source.head.state_dict(prefix="head.")
+        self._tensors = copy.deepcopy(tensors)
+
+    def weights(self, chosen: Callable[[str], bool]) -> list[Tensor]:
+        return [self._tensors[name].requires_grad_() for name in self._neck.weights if chosen(name)]
+
+    def embed(self, features: Tensor, dropout: bool = False) -> Tensor:
+        draw = torch.rand if dropout else torch.ones
+        inputs = {name: draw(len(features), *d.shape) for name, d in self._neck.draws.items()}
+        inputs |= {"features": features, "step_size": torch.tensor(float(len(features)))}
+        outputs = self._neck.train(self._tensors | inputs)
+        embeddings = outputs.pop("embeddings")
+        self._tensors |= outputs
+        # With no unit dropped, dropout's doubling has to be undone.
+        return embeddings / 2 if self._neck.draws and not dropout else embeddings
+
+    def logits(self, embeddings: Tensor) -> Tensor:
+        return F.linear(embeddings, self._tensors["head.weight"], self._tensors["head.bias"])
+
+    @torch.no_grad()
+    def finish(self, features: Tensor) -> Linear:
+        """With the running statistics settled on the whole roll's."""
+        before = dict(self._tensors)
+        self.embed(features)
+        for name, old in before.items():
+            self._tensors[name] = old + (self._tensors[name] - old) / STATISTICS_MOMENTUM
+        folded = self._neck.fold(self._tensors)
+        return folded["classifier.weight"], folded["classifier.bias"]
+
+
+def statistics_alone(source: Source, features: Tensor) -> Linear:
+    """It leaves a model with no bottleneck as it is."""
+    return _Learner(source).finish(features)
+
+
+def tent(source: Source, features: Tensor) -> Linear:
+    """One pass of entropy minimisation over BatchNorm's scale and shift, or over the adapter."""
+    learner = _Learner(source)
+    optimizer = torch.optim.Adam(learner.weights(lambda name: ".linear." not in name), 1e-3)
+    for rows in _batches(len(features)):
+        descend(
+            optimizer, _entropy(learner.logits(learner.embed(features[rows])).softmax(1)).mean()
+        )
+    return learner.finish(features)
+
+
+def shot(source: Source, features: Tensor) -> Linear:
+    """Information maximisation, with centroid labels that are refreshed each epoch."""
+    learner = _Learner(source)
+    optimizer = torch.optim.SGD(
+        learner.weights(lambda name: True), momentum=0.9, weight_decay=1e-3, nesterov=True
+    )
+    for epoch in range(SHOT_EPOCHS):
+        decay = float(optimizers.decay(torch.tensor(epoch / SHOT_EPOCHS)))
+        optimizer.param_groups[0]["lr"] = 0.01 * decay
+        labels = _centroid_labels(learner, features)
+        for rows in _batches(len(features)):
+            logits = learner.logits(learner.embed(features[rows], dropout=True))
+            posteriors = logits.softmax(1)
+            information = _entropy(posteriors.mean(0)) - _entropy(posteriors).mean()
+            descend(optimizer, 0.3 * F.cross_entropy(logits, labels[rows]) - information)
+    return learner.finish(features)
+
+
+@torch.no_grad()
+def _centroid_labels(learner: _Learner, features: Tensor) -> Tensor:
+    embeddings = learner.embed(features)
+    members = learner.logits(embeddings).softmax(1)
+    points = F.normalize(F.pad(embeddings, (0, 1), value=1))
+    for _ in range(2):
+        labels = (points @ F.normalize(members.T @ points).T).argmax(1)
+        members = F.one_hot(labels, members.shape[1]).float()
+    return labels
+
+
+def _batches(count: int) -> tuple[Tensor, ...]:
+    return torch.randperm(count).tensor_split(max(round(count / BATCH_SIZE), 1))
+
+
+def _entropy(shares: Tensor) -> Tensor:
+    return -(shares * (shares + 1e-5).log()).sum(-1)
