@@ -60,8 +60,10 @@ VERDICTS = (
         "is back in use.",
     ),
 )
+FREE_GAIN = 0.05
+"""Smoothing labels over the links gains up to this much consistency, even if it fixes none."""
 NOISE = 0.3
-"""A gain in consistency counts if it exceeds this over the root of the number of photos."""
+"""A gain must also exceed this over the root of the number of photos."""
 UNSEEN_LOSS = 0.1
 """What the model in use is taken to be worth, in consistency, on classes that the roll lacks."""
 UNSURE = 0.5
@@ -113,7 +115,7 @@ def judge(tensors: Tensors) -> dict[str, Tensor]:
     taught = tensors["adapted.experience"] / (tensors["previous.experience"] + vote.TINY)
     taught = taught.clamp(max=1)
     bar = previous_gain + noise + (1 - taught) * UNSEEN_LOSS
-    gains, leads = gain > noise, taught.square() * gain > bar
+    gains, leads = gain > FREE_GAIN + noise, taught.square() * gain > bar
 
     previous = tensors["has_previous"]
     right, shipped_right = tensors["adapted.right"], tensors["shipped.right"]
