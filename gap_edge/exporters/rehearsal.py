@@ -23,6 +23,7 @@ from gap_edge.training.torch_engine import TorchEngine
 BATCH_SIZES = (6, 5)
 CHECK_SIZES = (6, 5)
 EXTRA_PHOTOS = 3
+JITTER = 0.1
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,9 @@ def rehearse(
     recipes: Sequence[Recipe], tensors: Mapping[str, np.ndarray], activations: np.ndarray
 ) -> Rehearsal:
     rehearsal = Rehearsal()
+    # A prefix may map all made-up photos to one point, where batch statistics are only rounding.
+    jitter = np.random.default_rng(0).normal(0, JITTER, activations.shape)
+    activations = (activations + jitter).astype(activations.dtype)
     classes = len(tensors["classifier.bias"])
     counts = roll_sizes([recipe.method for recipe in recipes])
     for count, batch_size, checks in zip(counts, BATCH_SIZES, CHECK_SIZES, strict=True):

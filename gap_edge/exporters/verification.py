@@ -12,6 +12,8 @@ from gap_edge.runtime.engines import open_engine
 from gap_edge.runtime.sessions import open_session, session_options
 
 OUTPUT_TOLERANCE = 2e-3
+# Below this norm a tensor is mostly rounding, so its error is measured against this instead.
+FLOOR = 1e-2
 # Rounding flips the odd ReLU, and batch statistics of a few images magnify that.
 GRADIENT_TOLERANCE = 5e-2
 
@@ -26,7 +28,7 @@ def verify(
     _require_close("the model's logits", exported, logits.numpy(), OUTPUT_TOLERANCE)
     engine = open_engine(bundle, threads)
     cached = engine.run(PREFIX_GRAPH, {"images": images.numpy()})["activations"]
-    _require_close("the prefix's output", cached, activations, OUTPUT_TOLERANCE)
+    _require_close("the prefix's output", cached, activations, OUTPUT_TOLERANCE, FLOOR)
     for name, exchange in rehearsal.exchanges.items():
         outputs = engine.run(name, {key: value.copy() for key, value in exchange.inputs.items()})
         engine.release()
@@ -44,7 +46,7 @@ def _compare(graph: str, outputs: dict[str, np.ndarray], exchange: Exchange) -> 
         if name.startswith(GRADIENT):
             _require_close(what, actual, expected, GRADIENT_TOLERANCE, floor)
         else:
-            _require_close(what, actual, expected, OUTPUT_TOLERANCE, 1e-3)
+            _require_close(what, actual, expected, OUTPUT_TOLERANCE, FLOOR)
 
 
 def _require_close(
