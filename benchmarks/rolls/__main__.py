@@ -27,7 +27,7 @@ def grid(method: str) -> Iterator[tuple[str, int]]:
         return product(["few", "ten"], [0])
     if method in methods.TRAINING_ABLATIONS:
         return product(CLASS_MIXES[:5], [0])
-    return product(KINDS, range(DRAWS))
+    return product(KINDS, range(1 if method in methods.VOTE_ABLATIONS else DRAWS))
 
 
 def measure(task: Task, method: str, kind: str, draw: int) -> dict[str, object]:
