@@ -41,7 +41,7 @@ def recalibration_parts(tail: Tail) -> tuple[dict[str, Call], dict[str, Tensor]]
         variance = (tensors["observed.squares"].mean(0) - mean.square()).clamp(min=0)
         strength = STRENGTH * tensors["breadth"]
         rate = RATES[1] + (RATES[0] - RATES[1]) * (1 - tensors["progress"]).square()
-        moved = {}
+        moved: dict[str, Tensor] = {}
         for group, kind, observed in ((means, "means", mean), (variances, "variances", variance)):
             goal = strength * observed + (1 - strength) * tensors[f"shipped.{kind}"]
             now = _joined(tensors, group)

@@ -95,7 +95,9 @@ class World:
         logits = TorchEngine(self.recipe.calls).run("infer", tensors)["logits"]
         return float((logits.argmax(1) == labels).mean())
 
+    def unguarded_gain(self, features, labels, adapted):
+        return self.accuracy(features, labels, adapted) - self.accuracy(features, labels)
+
     def gain(self, features, labels, adapted):
         """Of the model that the run leaves in use, when there was none before it."""
-        kept = adapted if adapted.use == "adapted" else None
-        return self.accuracy(features, labels, kept) - self.accuracy(features, labels)
+        return self.unguarded_gain(features, labels, adapted) if adapted.use == "adapted" else 0.0
