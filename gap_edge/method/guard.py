@@ -59,7 +59,15 @@ VERDICTS = (
         "The shipped model gets more of the labelled photos right than either adapted one, so it "
         "is back in use.",
     ),
+    Verdict(
+        "in-use",
+        "maybe-one-class",
+        "These photos may all be of one class, and the new model gives that label to fewer of "
+        "them. The model in use stays.",
+    ),
 )
+ONE_CLASS = 2 / 3
+"""A narrow roll in which one label has this share may hold that class alone."""
 FREE_GAIN = 0.05
 """Smoothing labels over the links gains up to this much consistency, even if it fixes none."""
 NOISE = 0.3
@@ -127,6 +135,7 @@ def judge(tensors: Tensors) -> dict[str, Tensor]:
             "check-worse": right < best_right,
             "check-better": right > best_right + 1,
             "unrecognised": tensors["unrecognised"],
+            "maybe-one-class": gains & _splits_what_may_be_one_class(shipped, adapted, tensors),
             "more-consistent": gains & leads,
             "previous-worse": previous & (bar + noise < 0) & (shipped_right >= in_use_right),
             "smaller-roll": gains & (gain > previous_gain + noise),
@@ -150,6 +159,14 @@ def consistency(labels: Tensor, tensors: Tensors) -> Tensor:
     members = (labels[:, None] == torch.arange(len(tensors["prior"]))).float()
     chance = (weights.sum(1, keepdim=True) * members).sum(0).square().sum()
     return (agreement - chance) / (1 - chance + 1e-3)
+
+
+def _splits_what_may_be_one_class(shipped: Tensor, adapted: Tensor, tensors: Tensors) -> Tensor:
+    """Kappa rewards giving two objects of one class a label each, so it is no evidence here."""
+    classes = torch.arange(len(tensors["prior"]))
+    old, new = ((labels[:, None] == classes).float().mean(0) for labels in (shipped, adapted))
+    shrinks = ((old >= ONE_CLASS) & (new < old)).float().sum() > 0
+    return shrinks & (tensors["breadth"] <= 0) & ~tensors["has_prior"]
 
 
 def _peaks(logits: Tensor) -> Tensor:

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
+import torch
 
+from gap_edge.method import guard
 from tests.method.world import World
 
 EVEN = [20] * 12
@@ -27,6 +29,20 @@ def test_a_model_that_is_already_right_is_kept(world):
 
 def test_one_frame_over_and_over_changes_nothing(world, roll):
     assert world.adapt(np.repeat(roll[:1], 40, axis=0)).use == "in-use"
+
+
+@pytest.mark.parametrize(
+    ("has_prior", "reason_code"), [(False, "maybe-one-class"), (True, "more-consistent")]
+)
+def test_splitting_a_roll_that_may_be_one_class_is_no_gain(world, has_prior, reason_code):
+    # Two clusters stand for two objects of one class. The shipped model labels nearly all alike.
+    features, clusters = world.photos([40, 20], camera="lab")
+    tensors = world.shipped | world.adapt(features).tensors
+    shipped = (np.arange(60) % 10 == 0).astype(np.int64)
+    tensors |= {"shipped.labels": shipped, "previous.labels": shipped, "adapted.labels": clusters}
+    tensors["has_prior"] = np.array(has_prior)
+    verdict = guard.judge({name: torch.tensor(value) for name, value in tensors.items()})["verdict"]
+    assert guard.VERDICTS[verdict].reason_code == reason_code
 
 
 def test_junk_is_not_learned(world):
