@@ -12,6 +12,9 @@ class Stage(msgspec.Struct, frozen=True, kw_only=True, tag_field="stage", omit_d
     when: str | None = None
     """A scalar tensor. The stage is skipped if it is zero as the stage begins."""
 
+    def graphs(self) -> tuple[str, ...]:
+        return (self.graph,)
+
 
 class Run(Stage, frozen=True, tag="run"):
     """Call the graph once."""
@@ -37,6 +40,9 @@ class Epoch(Stage, frozen=True, tag="epoch"):
     """A roll too small for this many steps is shuffled and used again."""
     curves: tuple[str, ...] = ()
     """Scalars whose mean over the epoch is recorded. If one is not finite, the run diverged."""
+
+    def graphs(self) -> tuple[str, ...]:
+        return (self.graph, *self.updates)
 
 
 class Block(msgspec.Struct, frozen=True):
@@ -66,9 +72,4 @@ class Method(msgspec.Struct, frozen=True):
 
     def graphs(self) -> list[str]:
         """The graphs that the program calls, in the order of their first call."""
-        calls = (
-            name
-            for stage in self.stages()
-            for name in (stage.graph, *(stage.updates if isinstance(stage, Epoch) else ()))
-        )
-        return list(dict.fromkeys(calls))
+        return list(dict.fromkeys(name for stage in self.stages() for name in stage.graphs()))

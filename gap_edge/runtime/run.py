@@ -8,7 +8,7 @@ from itertools import accumulate
 import msgspec
 import numpy as np
 
-from gap_edge.bundle.manifest import MODEL_GRAPH
+from gap_edge.bundle.manifest import GRADIENT, MODEL_GRAPH
 from gap_edge.bundle.program import Verdict
 from gap_edge.bundle.reader import Bundle
 from gap_edge.errors import InputError
@@ -77,6 +77,8 @@ class Run:
             self._state = None  # An interrupted step leaves a state that must not be saved.
             with running(f"the program of {self._bundle.path}"):
                 worked = loop.advance(state)
+            if state.visit != at:
+                self._drop_spent_gradients(loop, state)
             self._state = state
             visit = loop.visits[at]
             left = left_after[at] + (visit.steps - step - 1) * visit.step_cost * worked
@@ -181,6 +183,15 @@ class Run:
         self._notes.append("The run went on from where it had stopped.")
         if waiting:
             self._notes.append(f"{waiting:,} newer photos wait for the next run.")
+
+    def _drop_spent_gradients(self, loop: Loop, state: State) -> None:
+        """They are as large as the weights, and the guard needs that room for the model in use."""
+        graphs = self._bundle.manifest.graphs
+        ahead = {name for visit in loop.visits[state.visit :] for name in visit.stage.graphs()}
+        read = {name for graph in ahead for name in graphs[graph].inputs}
+        for name in state.tensors.keys() - read:
+            if name.startswith(GRADIENT):
+                del state.tensors[name]
 
     def _conclude(self, loop: Loop, state: State) -> Record:
         self._engine.release()
