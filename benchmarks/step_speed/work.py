@@ -18,7 +18,10 @@ def create(arch: str, photos: Tensor) -> nn.Module:
     for layer in network.modules():
         if isinstance(layer, nn.BatchNorm2d):
             layer.momentum = 1.0
-            nn.init.uniform_(layer.weight, 0.2, 0.6)
+            # timm zeroes the end of each residual branch. At full strength, a deep random network
+            # is so chaotic that no two contestants would reach the same second loss.
+            strength = 1.0 if layer.weight.any() else 0.2
+            nn.init.uniform_(layer.weight, 0.2 * strength, 0.6 * strength)
     with torch.no_grad():
         network.train()(photos)
     return network.eval()
