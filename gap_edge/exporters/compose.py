@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import onnx_ir as ir
 from onnx_ir.passes import common
 
+from gap_edge.bundle.manifest import OUTPUT
 from gap_edge.exporters.cleanup import number_values
-from gap_edge.exporters.trace import IR_VERSION, OPSET, OUT
+from gap_edge.exporters.trace import IR_VERSION, OPSET
 
 
 def compose(models: Sequence[ir.Model], outputs: Sequence[str]) -> ir.Model:
@@ -32,7 +33,7 @@ def compose(models: Sequence[ir.Model], outputs: Sequence[str]) -> ir.Model:
             source = written[name] if name in written else inputs.setdefault(name, value)
             if source is not value:
                 value.replace_all_uses_with(source)
-        written |= {str(value.name).removeprefix(OUT): value for value in writes}
+        written |= {str(value.name).removeprefix(OUTPUT): value for value in writes}
 
     for index, constant in enumerate(constants):
         constant.name = f"Constant_{index}"

@@ -7,13 +7,13 @@ import onnx_ir as ir
 import torch
 from torch import Tensor, nn
 
+from gap_edge.bundle.manifest import OUTPUT
 from gap_edge.exporters.cleanup import clean, fold_batch_norm, number_values
 from gap_edge.exporters.translate import IR_VERSION, OPSET, translate
 from gap_edge.models.capture import LAYER, capture, quietly
 
-__all__ = ["IR_VERSION", "OPSET", "OUT", "Piece", "layer_of", "trace", "trace_frozen"]
+__all__ = ["IR_VERSION", "OPSET", "Piece", "layer_of", "trace", "trace_frozen"]
 
-OUT = "out/"
 
 Piece = Callable[[Mapping[str, Tensor]], Mapping[str, Tensor]]
 Sizes = tuple[int, ...]  # one dimension's size in each example
@@ -106,7 +106,7 @@ def _name_interface(model: ir.Model, inputs: Sequence[str], outputs: Sequence[st
     for value, name in zip(graph.inputs, inputs, strict=True):
         value.name = name
     for value, name in zip(graph.outputs, outputs, strict=True):
-        value.name = OUT + name
+        value.name = OUTPUT + name
 
 
 def _name_dimensions(model: ir.Model, dynamic: list[dict[int, Sizes]]) -> None:
