@@ -68,8 +68,10 @@ def tent(source: Source, features: Tensor) -> Linear:
     return learner.finish(features)
 
 
-def shot(source: Source, features: Tensor) -> Linear:
-    """Information maximisation, with centroid labels that are refreshed each epoch."""
+def shot(
+    source: Source, features: Tensor, batch_size: int = BATCH_SIZE, label_weight: float = 0.3
+) -> Linear:
+    """Information maximisation, with centroid labels each epoch. Without those it is SHOT-IM."""
     learner = _Learner(source)
     optimizer = torch.optim.SGD(
         learner.weights(lambda name: True), momentum=0.9, weight_decay=1e-3, nesterov=True
@@ -78,11 +80,11 @@ def shot(source: Source, features: Tensor) -> Linear:
         decay = float(optimizers.decay(torch.tensor(epoch / SHOT_EPOCHS)))
         optimizer.param_groups[0]["lr"] = 0.01 * decay
         labels = _centroid_labels(learner, features)
-        for rows in _batches(len(features)):
+        for rows in _batches(len(features), batch_size):
             logits = learner.logits(learner.embed(features[rows], dropout=True))
             posteriors = logits.softmax(1)
             information = _entropy(posteriors.mean(0)) - _entropy(posteriors).mean()
-            descend(optimizer, 0.3 * F.cross_entropy(logits, labels[rows]) - information)
+            descend(optimizer, label_weight * F.cross_entropy(logits, labels[rows]) - information)
     return learner.finish(features)
 
 
@@ -97,8 +99,8 @@ def _centroid_labels(learner: _Learner, features: Tensor) -> Tensor:
     return labels
 
 
-def _batches(count: int) -> tuple[Tensor, ...]:
-    return torch.randperm(count).tensor_split(max(round(count / BATCH_SIZE), 1))
+def _batches(count: int, size: int = BATCH_SIZE) -> tuple[Tensor, ...]:
+    return torch.randperm(count).tensor_split(max(min(round(count / size), count // 2), 1))
 
 
 def _entropy(shares: Tensor) -> Tensor:

@@ -14,6 +14,7 @@ from gap_edge.cli import (
     export,
     inspect,
     predict,
+    report,
     rollback,
     train,
 )
@@ -46,6 +47,7 @@ for module in (
     predict,
     evaluate,
     inspect,
+    report,
     rollback,
     clear_cache,
     conformance,

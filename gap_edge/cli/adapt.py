@@ -10,14 +10,8 @@ import click
 from gap_edge import Settings, adapt
 from gap_edge.cli import options, terminal
 from gap_edge.runtime import heap
+from gap_edge.runtime.record import HEADLINES
 from gap_edge.runtime.settings import DEFAULT_MAX_IMAGES
-
-HEADLINES = {
-    "adapted": "Adapted",
-    "kept-source": "Kept the shipped model",
-    "kept-previous": "Kept the adapted model in use",
-    "paused": "Paused",
-}
 
 
 @click.command("adapt")

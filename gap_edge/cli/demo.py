@@ -11,7 +11,7 @@ from gap_edge.cli import options, terminal
 @options.as_json
 def command(out: Path, as_json: bool) -> None:
     """Train on printed digits, then adapt to unlabeled handwritten ones. Downloads nothing."""
-    with options.export_extra("demo"):
+    with options.extra("export", "demo"):
         from gap_edge.demo.pipeline import run_demo
 
     with terminal.progress_bar() as on_progress:
@@ -24,6 +24,7 @@ def command(out: Path, as_json: bool) -> None:
                 "images": demo.images,
                 "outcome": demo.record.outcome,
                 "out": str(out),
+                "report": str(demo.report),
             }
         )
         return
@@ -38,5 +39,6 @@ def command(out: Path, as_json: bool) -> None:
         "  gap-edge evaluate --images handwritten",
         "  gap-edge predict --images camera_roll/0000.png --top-k 3",
         "  gap-edge inspect model.gap",
+        f"To see what changed, open {demo.report.resolve().as_uri()}",
     ):
         terminal.say(line)

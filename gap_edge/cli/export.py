@@ -18,12 +18,17 @@ from gap_edge.storage import require_writable
     type=options.DEPTH,
     help="How much adapts.  [default: as `train` was run; otherwise tail]",
 )
+@click.option(
+    "--crop-and-flip",
+    is_flag=True,
+    help="At depth all, let `adapt --method gap` learn from random crops, as in the paper.",
+)
 @click.option("--engine", type=click.Choice(["onnxruntime", "ort-training"]), default="onnxruntime")
 @click.option("--out", type=options.FILE_TO_WRITE, default="model.gap")
 @options.as_json
 def command(checkpoint: Path, out: Path, as_json: bool, **settings: Any) -> None:
     """Package a classifier as a bundle that a device can adapt."""
-    with options.export_extra("export"):
+    with options.extra("export", "export"):
         from gap_edge.exporters.api import export_checkpoint
 
     require_writable(out)

@@ -96,7 +96,7 @@ def _is_checkpoint(path: Path) -> bool:
 
 
 def _checkpoint(path: Path) -> Facts:
-    with options.export_extra("inspect CHECKPOINT"):
+    with options.extra("export", "inspect CHECKPOINT"):
         from gap_edge.models import foreign
         from gap_edge.models.checkpoint import is_own, restore_own
 

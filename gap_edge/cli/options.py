@@ -45,12 +45,12 @@ class Size(click.ParamType):
 
 
 @contextmanager
-def export_extra(command: str) -> Iterator[None]:
-    """Around the imports of a command that needs PyTorch."""
+def extra(name: str, command: str) -> Iterator[None]:
+    """Around the imports of a command that needs more than the base install."""
     try:
         yield
     except ModuleNotFoundError as error:
         raise MissingDependencyError(
-            f"`gap-edge {command}` needs the export extra, and {error.name} is not installed. "
-            'In a checkout of gap-edge, run: pip install ".[export]"'
+            f"`gap-edge {command}` needs the {name} extra, and {error.name} is not installed. "
+            f'In a checkout of gap-edge, run: pip install ".[{name}]"'
         ) from error

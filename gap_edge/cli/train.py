@@ -22,12 +22,18 @@ from gap_edge.storage import require_writable
     type=options.COUNT,
     help="[default: 5, or more for a small set; 30 for lenet and dtn]",
 )
+@click.option(
+    "--target-images",
+    type=options.PATH,
+    help="Unlabeled photos to align with. Their classes must be as common as in --images.",
+)
+@click.option("--distill", is_flag=True, help="Align posteriors softened at temperature 2.")
 @click.option("--seed", type=options.SEED, default=0)
 @click.option("--out", type=options.FILE_TO_WRITE, default="src.pt")
 @options.as_json
 def command(images: Path, arch: str, out: Path, as_json: bool, **settings: Any) -> None:
     """Train a source classifier and its replicator on labelled images."""
-    with options.export_extra("train"):
+    with options.extra("export", "train"):
         from gap_edge.training.source import train
 
     require_writable(out)
@@ -44,6 +50,7 @@ def command(images: Path, arch: str, out: Path, as_json: bool, **settings: Any) 
                 "depth": described.depth,
                 "classes": described.classes,
                 "images": trained.images,
+                "target_images": trained.target_images,
                 "epochs": trained.epochs,
                 "training_accuracy": trained.accuracy,
                 "skipped": trained.skipped,

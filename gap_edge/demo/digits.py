@@ -6,20 +6,23 @@ The handwritten digits are E. Alpaydin and C. Kaynak's, as scikit-learn ships th
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 from sklearn.datasets import load_digits
 
 Digit = tuple[Image.Image, int]
 SIDE = 28
+TYPEFACES = ("DejaVuSans", "DejaVuSansMono", "STIXGeneral", "STIXGeneralItalic", "cmss10", "cmtt10")
 
 
 def printed(per_class: int) -> Iterator[Digit]:
-    """Pillow's own typeface, in varied weight, slant, width and sharpness."""
+    """Typefaces that Matplotlib ships, in varied weight, slant, width and sharpness."""
     random = np.random.default_rng(0)
-    font = ImageFont.load_default(64)
+    folder = Path(matplotlib.get_data_path(), "fonts", "ttf")
+    fonts = [ImageFont.truetype(folder / f"{name}.ttf", 64) for name in TYPEFACES]
     for label in list(range(10)) * per_class:
-        page = Image.new("L", (128, 128))
+        page, font = Image.new("L", (128, 128)), fonts[random.integers(len(fonts))]
         weight, slant = random.uniform(0, 4), random.uniform(-0.25, 0.35)
         ImageDraw.Draw(page).text((64, 64), str(label), 255, font, "mm", stroke_width=weight)
         page = page.transform(page.size, Image.Transform.AFFINE, (1, slant, -64 * slant, 0, 1, 0))

@@ -1,13 +1,14 @@
-"""Train, export, adapt and score, leaving every file for the user to try the commands on."""
+"""Train, export, adapt and report, leaving every file for the user to try the commands on."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
-from gap_edge import Record, Settings, adapt, evaluate
+from gap_edge import Record, Settings, adapt
 from gap_edge.demo import digits
 from gap_edge.errors import InputError
 from gap_edge.exporters.api import export_checkpoint
 from gap_edge.progress import OnProgress
+from gap_edge.report import write_report
 from gap_edge.storage import writing_to
 from gap_edge.training.source import train
 
@@ -24,6 +25,7 @@ class Demo:
     """Both on handwritten digits that were not in the roll."""
     images: int
     record: Record
+    report: Path
 
 
 def run_demo(out: Path, on_progress: OnProgress | None = None) -> Demo:
@@ -40,5 +42,8 @@ def run_demo(out: Path, on_progress: OnProgress | None = None) -> Demo:
     train(source, "lenet", epochs=EPOCHS, on_progress=on_progress).checkpoint.save(checkpoint)
     export_checkpoint(checkpoint, bundle, on_progress=on_progress)
     record = adapt(roll, bundle, adapted, Settings(cache_dir=out), on_progress=on_progress)
-    before, after = (evaluate(later, model, on_progress) for model in (bundle, adapted))
-    return Demo(before.accuracy, after.accuracy, after.images, record)
+    report = out / "report.html"
+    _, scores = write_report(adapted, report, labelled=later, bundle=bundle, embed_photos=roll)
+    assert scores and scores.shipped
+    after = scores.in_use
+    return Demo(scores.shipped.accuracy, after.accuracy, after.images, record, report)

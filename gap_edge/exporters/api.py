@@ -53,6 +53,7 @@ def export_model(
     *,
     source_images: StrPath | None = None,
     depth: Depth = "tail",
+    crop_and_flip: bool = False,
     engine: EngineName = "onnxruntime",
     on_progress: OnProgress | None = None,
 ) -> Exported:
@@ -60,7 +61,7 @@ def export_model(
     if not isinstance(preprocessing, Preprocessing):
         preprocessing = from_compose(preprocessing)
     parts = _take_apart(model, type(model).__name__, classes, preprocessing)
-    return _export(parts, None, Path(out), source_images, depth, engine, on_progress)
+    return _export(parts, None, Path(out), source_images, depth, crop_and_flip, engine, on_progress)
 
 
 def export_checkpoint(
@@ -72,6 +73,7 @@ def export_checkpoint(
     preprocess: StrPath | None = None,
     source_images: StrPath | None = None,
     depth: Depth | None = None,
+    crop_and_flip: bool = False,
     engine: EngineName = "onnxruntime",
     on_progress: OnProgress | None = None,
 ) -> Exported:
@@ -106,7 +108,14 @@ def export_checkpoint(
     if preprocess and replicator is not None:
         raise InputError(f"{checkpoint} states its own preprocessing. Leave out --preprocess.")
     done = _export(
-        parts, replicator, Path(out), source_images, depth or "tail", engine, on_progress
+        parts,
+        replicator,
+        Path(out),
+        source_images,
+        depth or "tail",
+        crop_and_flip,
+        engine,
+        on_progress,
     )
     return replace(done, notes=notes + done.notes)
 
@@ -140,11 +149,14 @@ def _export(
     out: Path,
     source_images: StrPath | None,
     depth: Depth,
+    crop_and_flip: bool,
     engine: EngineName,
     on_progress: OnProgress | None,
 ) -> Exported:
     if depth not in DEPTHS or engine not in get_args(EngineName):
         raise InputError(f"Choose a depth of {DEPTHS} and an engine of {get_args(EngineName)}.")
+    if crop_and_flip and depth != "all":
+        raise InputError("Only a network that learns whole sees new crops. Add --depth all.")
     if engine == "ort-training":
         training_api()  # In the wrong environment, fail before the slow part.
     accuracy, notes, skipped = None, [], []
@@ -168,7 +180,7 @@ def _export(
         if replicator is None or source_images is not None:
             replicator = fit_replicator(posteriors, labels, on_progress)
     try:
-        manifest = assemble(parts, replicator, out, depth, engine, on_progress)
+        manifest = assemble(parts, replicator, out, depth, engine, on_progress, crop_and_flip)
     except NoGradientRule as error:
         raise ExportError(
             f"The op {error.op} in the layer {error.layer!r} has no gradient rule. The deepest "

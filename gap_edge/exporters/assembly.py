@@ -35,7 +35,9 @@ from gap_edge.method.recipe import Call, Recipe
 from gap_edge.method.recipes import recipes
 from gap_edge.method.source import Source
 from gap_edge.models.classifier import Bottleneck
+from gap_edge.models.cropping import CroppingTail, centre_crop
 from gap_edge.models.cut import Depth, cut
+from gap_edge.models.digits import DIGIT_NETS
 from gap_edge.models.gan import Replicator
 from gap_edge.photos import Preprocessing
 from gap_edge.progress import OnProgress, tracked
@@ -67,10 +69,15 @@ def assemble(
     depth: Depth,
     engine: EngineName = "onnxruntime",
     on_progress: OnProgress | None = None,
+    crop_and_flip: bool = False,
 ) -> Manifest:
-    shape = parts.preprocessing.shape
-    prefix, tail = cut(parts.backbone, shape, depth)
-    methods = recipes(Source(tail, parts.bottleneck, parts.head, replicator))
+    preprocessing = parts.preprocessing
+    prefix, tail = cut(parts.backbone, preprocessing.shape, depth)
+    if crop_and_flip:
+        preprocessing, tail = preprocessing.uncropped(), CroppingTail(tail, preprocessing.size)
+    shape = preprocessing.shape
+    pretrained = parts.arch not in DIGIT_NETS
+    methods = recipes(Source(tail, parts.bottleneck, parts.head, replicator, pretrained))
     tensors = _merged_tensors(methods)
     calls = {
         name: recipe.calls[name] for recipe in methods.values() for name in recipe.method.graphs()
@@ -93,7 +100,7 @@ def assemble(
         graphs[PREFIX_GRAPH] = pack(writer, PREFIX_GRAPH, builder.prefix(), tensors)
         model = builder.model(calls[INFER_GRAPH])
         model.metadata_props["classes"] = msgspec.json.encode(parts.classes).decode()
-        model.metadata_props["preprocessing"] = msgspec.json.encode(parts.preprocessing).decode()
+        model.metadata_props["preprocessing"] = msgspec.json.encode(preprocessing).decode()
         graphs[MODEL_GRAPH] = pack(writer, MODEL_GRAPH, model, tensors)
         stored = {name: writer.add_tensor(values) for name, values in tensors.items()}
         manifest = Manifest(
@@ -103,7 +110,7 @@ def assemble(
             arch=parts.arch,
             depth=depth,
             classes=parts.classes,
-            preprocessing=parts.preprocessing,
+            preprocessing=preprocessing,
             activation=Tensor("float16", activations.shape[1:]),
             tensors=stored,
             draws={
@@ -116,8 +123,9 @@ def assemble(
         writer.finish(manifest)
         file.flush()
         probes = images[: BATCH_SIZES[0]]
+        logits = parts.logits(centre_crop(probes, parts.preprocessing.size))
         with Bundle(file.name) as bundle:
-            verify(bundle, probes, activations[: len(probes)], parts.logits(probes), rehearsal)
+            verify(bundle, probes, activations[: len(probes)], logits, rehearsal)
     return manifest
 
 

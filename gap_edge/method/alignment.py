@@ -10,6 +10,7 @@ from gap_edge.method import optimizers
 from gap_edge.method.losses import discriminator_loss, generator_losses
 from gap_edge.method.recipe import Call, Tensors
 from gap_edge.models.gan import Perceptron, Replicator, perceptron
+from gap_edge.runtime.predictions import posteriors_kept
 
 REPLICAS = 64
 DISCRIMINATOR_WIDTH = 100
@@ -42,11 +43,20 @@ def draw_classes(weights: Tensor, uniforms: Tensor) -> Tensor:
 
 
 def replicate(tensors: Tensors) -> dict[str, Tensor]:
+    return {"replicas": _replicas(tensors, "replica")}
+
+
+def sample_replicas(tensors: Tensors) -> dict[str, Tensor]:
+    """More of them, once, for the report."""
+    return {"sampled_replicas": _replicas(tensors, "sample")}
+
+
+def _replicas(tensors: Tensors, draw: str) -> Tensor:
     """Draw classes from `prior`, and the replicator's posteriors for them."""
-    one_hot = draw_classes(tensors["prior"], tensors["replica_class"])
-    radius, angle = tensors["replica_noise"][0], tensors["replica_noise"][1]
+    one_hot = draw_classes(tensors["prior"], tensors[f"{draw}_class"])
+    radius, angle = tensors[f"{draw}_noise"][0], tensors[f"{draw}_noise"][1]
     noise = (-2 * radius.log()).sqrt() * (2 * math.pi * angle).cos()  # Box-Muller
-    return {"replicas": Replicator.generate(tensors, "replicator.", noise, one_hot)}
+    return Replicator.generate(tensors, "replicator.", noise, one_hot)
 
 
 def discriminate(tensors: Tensors) -> dict[str, Tensor]:
@@ -59,7 +69,15 @@ def discriminate(tensors: Tensors) -> dict[str, Tensor]:
 
 
 def draws(classes: int) -> dict[str, Draw]:
-    return {"replica_class": Draw((REPLICAS, 1)), "replica_noise": Draw((2, REPLICAS, classes))}
+    return step_draws(classes) | _draws("sample", posteriors_kept(classes), classes)
+
+
+def step_draws(classes: int) -> dict[str, Draw]:
+    return _draws("replica", REPLICAS, classes)
+
+
+def _draws(draw: str, count: int, classes: int) -> dict[str, Draw]:
+    return {f"{draw}_class": Draw((count, 1)), f"{draw}_noise": Draw((2, count, classes))}
 
 
 def fresh_discriminator(classes: int) -> Perceptron:

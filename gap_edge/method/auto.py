@@ -97,7 +97,7 @@ def auto(source: Source) -> Recipe:
         "auto_fold": Call([student.fold]),
         "auto_label": Call([*logits, guard.label]),
         "auto_mark": Call([*logits, guard.mark]),
-        "auto_judge": Call([guard.judge]),
+        "auto_judge": Call([alignment.sample_replicas, guard.judge], keeps=["sampled_replicas"]),
     }
     own_tensors = (
         neighbours.neighbour_tensors(classes, features)

@@ -21,6 +21,11 @@ def infer(source: Source) -> Call:
     return Call([source.tail.infer, deploy])
 
 
+def opinion(logits: Tensor, model: str = "") -> dict[str, Tensor]:
+    """What a run keeps of a model's view of each photo. A host finds it by these names."""
+    return {f"{model}labels": logits.argmax(1), f"{model}posteriors": logits.softmax(1).half()}
+
+
 def shipped_tensors(source: Source) -> dict[str, Tensor]:
     """What `infer` reads. A method leaves its result in these."""
     weight, bias = source.classifier()

@@ -7,13 +7,12 @@ from torch import Tensor
 from gap_edge.bundle.manifest import Draw
 from gap_edge.bundle.program import Block, Epoch, Method, Run, Sweep, Verdict
 from gap_edge.method import alignment, optimizers
-from gap_edge.method.deploy import infer, shipped_tensors
+from gap_edge.method.deploy import infer, opinion, shipped_tensors
 from gap_edge.method.necks import neck_of
 from gap_edge.method.recipe import Call, Recipe, Tensors
 from gap_edge.method.source import Source
 
-NECK_RATE = 1e-2
-TAIL_RATE = 1e-3
+RATE = 1e-2
 
 METHOD = Method(
     blocks=(
@@ -44,9 +43,14 @@ METHOD = Method(
 )
 
 
+def tail_rate(pretrained: bool) -> float:
+    return RATE / 10 if pretrained else RATE
+
+
 def gap(source: Source) -> Recipe:
     neck = neck_of(source)
-    rates = dict.fromkeys(source.tail.weights, TAIL_RATE) | dict.fromkeys(neck.weights, NECK_RATE)
+    rates = dict.fromkeys(source.tail.weights, tail_rate(source.pretrained))
+    rates |= dict.fromkeys(neck.weights, RATE)
     shared_calls, shared_tensors = alignment.alignment_parts(source.replicator)
     calls = {
         "infer": infer(source),
@@ -54,7 +58,7 @@ def gap(source: Source) -> Recipe:
         "gap_gradient": Call([source.tail.train, neck.train, loss], learns=list(rates)),
         "gap_update": optimizers.sgd(rates),
         "gap_fold": Call([neck.fold]),
-        "gap_end": Call([end]),
+        "gap_end": Call([alignment.sample_replicas, end], keeps=["sampled_replicas"]),
     }
     head = source.head.state_dict(prefix="head.")
     dropout = {name: Draw(shape, per_photo=True) for name, shape in source.tail.noise.items()}
@@ -87,9 +91,10 @@ def loss(tensors: Tensors) -> dict[str, Tensor]:
 
 def end(tensors: Tensors) -> dict[str, Tensor]:
     logits = tensors["adapted.logits"]
-    labels = logits.argmax(1, keepdim=True)
-    return {
+    opinions = opinion(tensors["shipped.logits"], "shipped.") | opinion(logits, "adapted.")
+    old, new = opinions["shipped.labels"], opinions["adapted.labels"]
+    return opinions | {
         "verdict": torch.zeros((), dtype=torch.int64),
-        "class_mix": (labels == torch.arange(logits.shape[1])).float().mean(0),
-        "changed_share": (labels[:, 0] != tensors["shipped.logits"].argmax(1)).float().mean(),
+        "class_mix": (new[:, None] == torch.arange(logits.shape[1])).float().mean(0),
+        "changed_share": (new != old).float().mean(),
     }

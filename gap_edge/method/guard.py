@@ -9,6 +9,7 @@ from torch import Tensor
 
 from gap_edge.bundle.program import Verdict
 from gap_edge.method import vote
+from gap_edge.method.deploy import opinion
 from gap_edge.method.neighbours import of_neighbours
 from gap_edge.method.recipe import Tensors
 
@@ -94,8 +95,8 @@ def prepare(tensors: Tensors) -> dict[str, Tensor]:
     return {
         "unrecognised": unsure & (peak < CLEAR_PEAK * tensors["chance_peak"]),
         "check_previous": tensors["has_check"] & tensors["has_previous"],
-        "shipped.labels": logits.argmax(1),
         "previous.labels": logits.argmax(1),
+        **opinion(logits, "shipped."),
     }
 
 
@@ -103,7 +104,7 @@ def label(tensors: Tensors) -> dict[str, Tensor]:
     """For a batch. A sweep adds up scalars, so only its first batch gives the experience."""
     first = (tensors["rows"] == 0).float().sum()
     experience = tensors["classifier.experience"] * first
-    return {"labels": tensors["logits"].argmax(1), "experience": experience}
+    return opinion(tensors["logits"]) | {"experience": experience}
 
 
 def mark(tensors: Tensors) -> dict[str, Tensor]:

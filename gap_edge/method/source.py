@@ -17,6 +17,8 @@ class Source:
     """None for a model that gap-edge did not train."""
     head: nn.Linear
     replicator: Replicator
+    pretrained: bool = True
+    """False if the backbone was trained from scratch."""
 
     def classifier(self) -> tuple[Tensor, Tensor]:
         """The weight and bias that take pooled features straight to logits."""

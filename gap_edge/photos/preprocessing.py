@@ -63,6 +63,10 @@ class Preprocessing(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         """The (channels, height, width) of the result."""
         return (len(self.mean), *self.size)
 
+    def uncropped(self) -> "Preprocessing":
+        """The same, but for the whole frame that `size` is cut from."""
+        return msgspec.structs.replace(self, size=self._frame, resize=None)
+
     def describe(self) -> str:
         """All of the settings, on one line."""
         frame = _sides(self._frame)

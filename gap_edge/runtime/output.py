@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 import filelock
 import msgspec
@@ -12,6 +13,7 @@ import numpy as np
 from gap_edge.bundle.reader import Bundle
 from gap_edge.errors import BundleError, BusyError, InputError
 from gap_edge.runtime.model_file import ModelFile, model_parts
+from gap_edge.runtime.predictions import Predictions
 from gap_edge.runtime.record import FORMAT, Record
 from gap_edge.storage import PARTIAL, StrPath, replacing, writing_to
 
@@ -19,8 +21,11 @@ MODEL = "model.onnx"
 PREVIOUS = "previous.onnx"
 RETIRED = "retired.onnx"
 RECORD = "run.json"
+PREDICTIONS = "predictions.json"
 MARKER = ".gap-edge"
 LOCK = ".gap-edge.lock"
+
+Contents = TypeVar("Contents")
 
 
 class OutputFolder:
@@ -70,8 +75,8 @@ class OutputFolder:
         if in_use and in_use.adapted:
             self._copy_model(RETIRED)
         with writing_to(self.path):
-            (self.path / PREVIOUS).unlink(missing_ok=True)
-            (self.path / RECORD).unlink(missing_ok=True)
+            for name in (PREVIOUS, PREDICTIONS, RECORD):
+                (self.path / name).unlink(missing_ok=True)
         return self._write_model(model_parts(bundle))
 
     def install(self, bundle: Bundle, adapted: Mapping[str, np.ndarray] | None) -> ModelFile:
@@ -92,22 +97,27 @@ class OutputFolder:
             previous.path.replace(self.path / MODEL)
         return self._model()
 
-    def write_record(self, record: Record) -> None:
+    def write_record(self, record: Record, predictions: Predictions | None) -> None:
+        # In this order, a crash cannot leave one run's record with another's predictions.
+        with writing_to(self.path):
+            (self.path / PREDICTIONS).unlink(missing_ok=True)
         with replacing(self.path / RECORD) as file:
             file.write(msgspec.json.format(msgspec.json.encode(record)))
+        if predictions:
+            # It tells what each private photo shows.
+            with replacing(self.path / PREDICTIONS, mode=0o600) as file:
+                file.write(msgspec.json.encode(predictions))
 
     def read_record(self) -> Record | None:
         """Of the last run that finished, if any has."""
         path = self.path / RECORD
-        try:
-            record = msgspec.json.decode(path.read_bytes(), type=Record)
-        except FileNotFoundError:
-            return None
-        except (OSError, ValueError) as error:
-            raise BundleError(f"{path} cannot be read: {error}. Adapt again.") from error
-        if record.format > FORMAT:
+        record = _read_json(path, Record)
+        if record and record.format > FORMAT:
             raise BundleError(f"{path} was written by a newer gap-edge. Upgrade gap-edge.")
         return record
+
+    def read_predictions(self) -> Predictions | None:
+        return _read_json(self.path / PREDICTIONS, Predictions)
 
     def _write_model(self, parts: Iterable[bytes]) -> ModelFile:
         with replacing(self.path / MODEL) as file:
@@ -123,6 +133,17 @@ class OutputFolder:
         if model is None:
             raise BundleError("The bundle's model is not valid ONNX. Export the bundle again.")
         return model
+
+
+def _read_json(path: Path, kind: type[Contents]) -> Contents | None:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=kind)
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Check its owner.") from error
+    except ValueError as error:
+        raise BundleError(f"{path} cannot be read: {error}. Adapt again.") from error
 
 
 def rollback(model: StrPath = "adapted") -> ModelFile:

@@ -9,9 +9,15 @@ from gap_edge.storage import StrPath
 
 FORMAT = 1
 Outcome = Literal["adapted", "kept-source", "kept-previous", "paused"]
+HEADLINES = {
+    "adapted": "Adapted",
+    "kept-source": "Kept the shipped model",
+    "kept-previous": "Kept the adapted model in use",
+    "paused": "Paused",
+}
 
 
-def path_text(path: StrPath) -> str:
+def path_text(path: StrPath | bytes) -> str:
     """A path as valid Unicode, which a file's name need not be."""
     return os.fsencode(path).decode(errors="backslashreplace")
 

@@ -22,6 +22,7 @@ from gap_edge.runtime.loop import Loop, initial_state
 from gap_edge.runtime.model_file import ModelFile, read_weights
 from gap_edge.runtime.output import OutputFolder
 from gap_edge.runtime.plan import Plan
+from gap_edge.runtime.predictions import predictions_from
 from gap_edge.runtime.record import Outcome, Record, Skipped
 from gap_edge.runtime.roll import Item
 from gap_edge.runtime.saved_run import Header, SavedRun
@@ -85,7 +86,9 @@ class Run:
             yield pace.after(visit.step_cost * worked, time.monotonic() - started, left, sum(costs))
         self._state = None
         record = self._conclude(loop, state)
-        self._output.write_record(record)
+        tables = state.tensors if record.class_mix else {}
+        predictions = predictions_from(tables, self.photos, self._bundle.manifest.classes)
+        self._output.write_record(record, predictions)
         self._saved.delete()
         return record
 

@@ -9,6 +9,7 @@ import onnxruntime
 from gap_edge.errors import BundleError, GapEdgeError
 
 FATAL_ONLY = 4
+PROVIDERS = ["CPUExecutionProvider"]
 
 
 def available_cores() -> int:
@@ -31,9 +32,7 @@ def session_options(threads: int) -> onnxruntime.SessionOptions:
 
 def open_session(model: bytes, options: onnxruntime.SessionOptions) -> onnxruntime.InferenceSession:
     # With the fallback on, a failure prints to stdout before it raises.
-    return onnxruntime.InferenceSession(
-        model, options, providers=["CPUExecutionProvider"], enable_fallback=False
-    )
+    return onnxruntime.InferenceSession(model, options, PROVIDERS, enable_fallback=False)
 
 
 @contextmanager

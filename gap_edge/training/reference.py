@@ -22,7 +22,10 @@ def torch_uniform(name: str, turn: int, shape: tuple[int, ...]) -> Tensor:
 
 def train_forward(tail: Tail, activations: Tensor, uniform: Uniform = torch_uniform) -> Tensor:
     """The tail's features in training mode. Its running statistics move, as a module's would."""
-    noise = {name: uniform(name, -1, (len(activations), *to)) for name, to in tail.noise.items()}
+    noise = {
+        name: uniform(name, -1, (len(activations), *shape)).to(activations.device)
+        for name, shape in tail.noise.items()
+    }
     outputs = tail.train({**tail.weights, **tail.statistics, **noise, "activations": activations})
     _overwrite(tail.statistics, outputs)
     return outputs["features"]
@@ -49,7 +52,7 @@ class ReferenceLoop:
     def step(self, activations: Tensor, progress: float, uniform: Uniform = torch_uniform) -> None:
         posteriors = self._posteriors(activations, uniform)
         decay = float(optimizers.decay(torch.tensor(progress)))
-        rates = (gap.NECK_RATE, gap.TAIL_RATE)
+        rates = (gap.RATE, gap.tail_rate(self.source.pretrained))
         for group, rate in zip(self.extractor_optimizer.param_groups, rates, strict=True):
             group["lr"] = rate * decay
         descend(self.extractor_optimizer, generator_losses(self.discriminator(posteriors)).mean())
@@ -75,18 +78,21 @@ class ReferenceLoop:
 
     def _replicas(self, turn: int, uniform: Uniform) -> Tensor:
         replicator = self.source.replicator
-        draws = alignment.draws(replicator.classes)
+        draws = alignment.step_draws(replicator.classes)
         noise = {name: uniform(name, turn, draw.shape) for name, draw in draws.items()}
         prior = {"prior": torch.full((replicator.classes,), 1 / replicator.classes)}
         weights = replicator.state_dict(prefix="replicator.")
         return alignment.replicate(noise | prior | weights)["replicas"]
 
 
-def descend(optimizer: torch.optim.Optimizer, loss: Tensor) -> None:
-    """One step that touches the optimizer's own weights and no others."""
-    optimizer.zero_grad()
-    loss.backward(inputs=[weight for group in optimizer.param_groups for weight in group["params"]])
-    optimizer.step()
+def descend(optimizer: torch.optim.Optimizer, loss: Tensor, *more: torch.optim.Optimizer) -> None:
+    """One step that touches these optimizers' own weights and no others."""
+    stepping = (optimizer, *more)
+    for each in stepping:
+        each.zero_grad()
+    loss.backward(inputs=[w for each in stepping for g in each.param_groups for w in g["params"]])
+    for each in stepping:
+        each.step()
 
 
 @torch.no_grad()

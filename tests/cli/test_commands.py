@@ -117,6 +117,8 @@ MISTAKES = {
     "train --images empty": "no class folders",
     "train --images printed --arch nonesuch": "nonesuch",
     "train --images printed --arch lenet --depth tail": "--depth all",
+    "train --images printed --arch lenet --distill": "--target-images",
+    "train --images printed --arch lenet --target-images empty": "no photos in empty",
     "export --checkpoint nowhere.pt": "nowhere.pt",
     "export --checkpoint notes.txt": "notes.txt",
     "export --checkpoint model.gap": "model.gap",

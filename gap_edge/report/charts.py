@@ -1,0 +1,67 @@
+"""The report's charts, as SVG. They hold no text of the user's; the page around them does."""
+
+import io
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+from sklearn.manifold import TSNE
+
+from gap_edge.runtime.predictions import Predictions
+
+BEFORE, AFTER, REPLICATOR = "#7a8594", "#1f6fd0", "#f0a030"
+PERPLEXITY = 30
+
+
+def confidence(predictions: Predictions) -> bytes:
+    figure, axes = _chart(8.4, 2.5)
+    values = [predictions.before.confidence, predictions.after.confidence]
+    axes.hist(values, bins=20, range=(0, 1), color=[BEFORE, AFTER], label=["Shipped", "New"])
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.set(xlabel="Confidence", ylabel="Photos")
+    axes.legend(frameon=False, loc="upper left")
+    return _svg(figure)
+
+
+def curve(values: Sequence[float]) -> bytes:
+    figure, axes = _chart(4.2, 2.3)
+    axes.plot(range(1, len(values) + 1), values, color=AFTER, marker=".")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.set(xlabel="Epoch")
+    return _svg(figure)
+
+
+def posterior_maps(predictions: Predictions) -> tuple[bytes, bytes]:
+    """The paper's figure 3, before and after. One t-SNE serves both, so that they compare."""
+    groups = (predictions.replicas, predictions.before.posteriors, predictions.after.posteriors)
+    posteriors = np.concatenate(groups)
+    perplexity = min(PERPLEXITY, len(posteriors) / 4)
+    # A start from principal components fails if every posterior is the same.
+    points = TSNE(perplexity=perplexity, init="random", random_state=0).fit_transform(posteriors)
+    replicas, before, after = np.split(points, np.cumsum([len(group) for group in groups[:2]]))
+
+    def scatter(photos: np.ndarray, colour: str) -> bytes:
+        figure, axes = _chart(4.2, 4.2)
+        axes.update_datalim(points)
+        axes.scatter(*replicas.T, s=22, c=REPLICATOR, linewidths=0, label="Replicator")
+        axes.scatter(*photos.T, s=8, c=colour, linewidths=0, label="Your photos")
+        axes.set_axis_off()
+        figure.legend(frameon=False, loc="outside lower center", ncols=2, markerscale=1.6)
+        return _svg(figure)
+
+    return scatter(before, BEFORE), scatter(after, AFTER)
+
+
+def _chart(width: float, height: float) -> tuple[Figure, Axes]:
+    figure = Figure((width, height), layout="constrained")
+    axes = figure.subplots()
+    axes.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def _svg(figure: Figure) -> bytes:
+    content = io.BytesIO()
+    figure.savefig(content, format="svg", metadata={"Date": None})
+    return content.getvalue()

@@ -1,0 +1,222 @@
+import base64
+import io
+import json
+import shutil
+import sys
+from html.parser import HTMLParser
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from PIL import Image
+
+import gap_edge
+from gap_edge.cli import main
+from gap_edge.errors import BundleError, InputError
+from gap_edge.report import write_report
+from tests.support import rewrite_bundle, snapshot
+
+MARKUP = '<script>alert("$x$")</script>{{ 7 * 7 }}&amp;'
+
+
+class Page(HTMLParser):
+    def __init__(self, path="report.html"):
+        super().__init__()
+        self.tags, self.links, self.texts, self.sections = [], [], [], []
+        self.feed(Path(path).read_text("utf-8"))
+        self.text = " ".join(" ".join(self.texts).split())
+        self.photos = [link for link in self.links if link.startswith("data:image/jpeg")]
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.links += [value for name, value in attributes if name in ("src", "href")]
+        self.sections += [value for name, value in attributes if name == "id"]
+
+    def handle_data(self, text):
+        self.texts.append(text)
+
+
+@pytest.fixture(scope="module")
+def device(digits, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("users-home")
+    shutil.copytree(digits / "camera_roll", folder / "roll")
+    (folder / "roll" / "broken.jpg").write_text("")
+    settings = gap_edge.Settings(threads=1, cache_dir=folder)
+    gap_edge.adapt(folder / "roll", digits / "model.gap", folder / "adapted", settings)
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def another_machine(device, tmp_path, monkeypatch):
+    """It has the adapted folder, and neither the bundle nor the photos."""
+    shutil.copytree(device / "adapted", tmp_path / "adapted")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def quick_maps(monkeypatch):
+    monkeypatch.setattr("sklearn.manifold.TSNE.fit_transform", lambda self, rows: rows[:, :2])
+
+
+def edit(name, change):
+    path = Path("adapted", name)
+    contents = json.loads(path.read_text())
+    change(contents)
+    path.write_text(json.dumps(contents))
+
+
+def changed_photos():
+    kept = json.loads(Path("adapted/predictions.json").read_text())
+    labels = zip(kept["photos"], kept["before"]["labels"], kept["after"]["labels"], strict=True)
+    return [photo for photo, before, after in labels if before != after]
+
+
+def test_the_page_is_whole_self_contained_and_holds_no_photo_or_folder(device):
+    ran = CliRunner().invoke(main, ["report", "--json"], catch_exceptions=False)
+    assert json.loads(ran.stdout)["report"] == "report.html"
+    page, record = Page(), json.loads(Path("adapted/run.json").read_text())
+    assert page.sections == [
+        "classes",
+        "confidence",
+        "posteriors",
+        "training",
+        "changes",
+        "skipped",
+    ]
+    assert len(page.links) == 5
+    assert all(link.startswith("data:image/svg+xml;") for link in page.links)
+    assert record["reason"] in page.text
+    assert f"labels {round(200 * record['changed_share'])} of the 200 photos" in page.text
+    assert all(photo in page.text for photo in changed_photos())
+    assert "broken.jpg" in page.text
+    assert device.name not in page.text
+
+
+def test_the_kept_predictions_are_those_of_the_two_models(device, digits):
+    kept = json.loads(Path("adapted/predictions.json").read_text())
+    photos = [device / "roll" / name for name in kept["photos"]]
+    for opinion, model in ((kept["before"], digits / "model.gap"), (kept["after"], "adapted")):
+        results = gap_edge.Classifier(model).predict_many(photos)
+        posteriors = np.array([prediction.probabilities for _, prediction in results])
+        np.testing.assert_allclose(opinion["posteriors"], posteriors, atol=5e-3)
+        np.testing.assert_allclose(opinion["confidence"], posteriors.max(1), atol=5e-3)
+        assert (posteriors.argmax(1) != opinion["labels"]).sum() <= 1  # the cache rounds
+    assert len(set(np.argmax(kept["replicas"], 1))) == 10
+    assert (device / "adapted/predictions.json").stat().st_mode & 0o077 == 0
+
+
+def test_photos_are_embedded_on_request_and_only_from_the_folder_given(device, quick_maps):
+    shutil.copytree(device / "roll", "moved/roll")
+    gone, outside, *rest = changed_photos()
+    Path("moved/roll", gone).unlink()
+    Path("moved/roll", outside).rename("secret.png")
+
+    def lead_outside(kept):
+        kept["photos"][kept["photos"].index(outside)] = "../secret.png"
+
+    edit("predictions.json", lead_outside)
+    write_report(embed_photos="moved")
+    assert len(Page().photos) == len(rest)
+    first = Image.open(io.BytesIO(base64.b64decode(Page().photos[0].partition(",")[2])))
+    assert first.size == (128, 128)
+
+
+def test_labelled_photos_add_accuracy_and_a_confusion_matrix(digits, quick_maps):
+    labelled, bundle = digits / "handwritten", digits / "model.gap"
+    write_report(labelled=labelled, bundle=bundle)
+    before, after = (gap_edge.evaluate(labelled, model) for model in (bundle, "adapted"))
+    assert f"{before.accuracy:.1%} → {after.accuracy:.1%}" in Page().text
+    for name, row in zip(after.classes, after.confusion, strict=True):
+        assert " ".join([name, *map(str, row[row > 0])]) in Page().text
+
+
+def test_names_stay_text(quick_maps):
+    def rename_in_record(record):
+        record["class_mix"][MARKUP] = record["class_mix"].pop("3")
+        record["skipped"] = [{"path": "<img src=x>.jpg", "reason": MARKUP}]
+        record["curves"][MARKUP] = [1.0]
+        record |= {"reason": MARKUP, "notes": [MARKUP], "method": MARKUP}
+
+    def rename_in_predictions(kept):
+        kept["classes"][3] = MARKUP
+        kept["photos"] = [f"<b onclick=x>{name}" for name in kept["photos"]]
+
+    edit("run.json", rename_in_record)
+    edit("predictions.json", rename_in_predictions)
+    write_report()
+    page = Page()
+    assert "script" not in page.tags
+    assert "x" not in page.links
+    assert page.text.count(MARKUP) >= 5
+    assert all(photo in page.text for photo in ["<img src=x>.jpg", *changed_photos()])
+
+
+def test_the_page_says_when_its_model_is_not_the_one_in_use(quick_maps):
+    write_report()
+    assert "has changed since" not in Page().text
+    assert "did not go into use" not in Page().text
+    gap_edge.rollback()
+    write_report()
+    assert "has changed since this run" in Page().text
+    edit("run.json", lambda record: record.update(outcome="kept-source"))
+    write_report()
+    assert "did not go into use" in Page().text
+
+
+def test_a_roll_of_one_repeated_photo_has_a_report(digits):
+    Path("same").mkdir()
+    for index in range(16):
+        shutil.copy(digits / "camera_roll/0000.png", f"same/{index}.png")
+    gap_edge.adapt("same", digits / "model.gap", "alike", gap_edge.Settings(threads=1))
+    write_report("alike", embed_photos="same")
+    assert "Kept the shipped model" in Page().text
+
+
+def test_another_hosts_folder_and_a_diverged_run_show_what_they_have():
+    Path("adapted/predictions.json").unlink()
+    write_report()
+    assert Page().sections == ["classes", "training", "skipped"]
+    edit("run.json", lambda record: record.update(class_mix={}, curves={}))
+    write_report()
+    assert Page().sections == ["skipped"]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda kept: kept["photos"].pop(),
+        lambda kept: kept["classes"].pop(),
+        lambda kept: kept["after"]["labels"].__setitem__(0, -1),
+        lambda kept: kept["replicas"].extend(kept["replicas"]),
+    ],
+)
+def test_damaged_predictions_are_refused_by_name(damage):
+    edit("predictions.json", damage)
+    with pytest.raises(BundleError, match=r"predictions\.json cannot be read"):
+        write_report()
+
+
+def test_each_mistake_gets_its_cause_and_writes_nothing(digits, quick_maps):
+    other = rewrite_bundle(digits / "model.gap", Path("other.gap"), lambda *contents: None)
+    Path("elsewhere").mkdir()
+    shutil.copy(digits / "camera_roll/0000.png", "elsewhere/other.png")
+    before = snapshot(Path())
+    for settings, cause in [
+        ({"model": "nowhere"}, "finished run"),
+        ({"model": other}, "finished run"),
+        ({"out": "adapted/model.onnx"}, "End --out in .html"),
+        ({"bundle": other}, "--labelled"),
+        ({"bundle": other, "labelled": digits / "handwritten"}, "was not adapted from"),
+        ({"embed_photos": "elsewhere"}, "none of the run's photos"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            write_report(**settings)
+    assert snapshot(Path()) == before
+
+
+def test_without_the_extra_the_command_says_what_to_install(monkeypatch):
+    for module in ("gap_edge.report", "gap_edge.report.page"):
+        monkeypatch.delitem(sys.modules, module)
+    monkeypatch.setitem(sys.modules, "jinja2", None)
+    assert 'pip install ".[report]"' in CliRunner().invoke(main, ["report"]).stderr
