@@ -1,7 +1,6 @@
 """Tables 1 to 4: export a bundle, and adapt it with the device runtime."""
 
 import tempfile
-from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
@@ -11,6 +10,7 @@ from benchmarks.paper.study import Pair, Study
 from gap_edge.photos import match_classes
 from gap_edge.runtime import sessions
 from gap_edge.runtime.output import OutputFolder
+from gap_edge.runtime.predictions import Predictions
 
 UNLIMITED_BYTES = 2**50
 
@@ -32,8 +32,9 @@ def adapt_pair(
     providers = ["CUDAExecutionProvider"] * (study.device != "cpu") + sessions.PROVIDERS
     with patch.object(sessions, "PROVIDERS", providers), tempfile.TemporaryDirectory() as out:
         record = gap_edge.adapt(study.data / target, bundle, out, settings)
-        if study.scored_on(target) == target:
-            before, after = _recorded_confusions(Path(out), record)
+        predictions = OutputFolder(out).read_predictions()
+        if predictions and study.scored_on(target) == target:
+            before, after = _recorded_confusions(predictions, record)
         else:
             test = study.data / study.scored_on(target)
             before, after = (gap_edge.evaluate(test, model).confusion for model in (bundle, out))
@@ -45,11 +46,8 @@ def adapt_pair(
     }
 
 
-def _recorded_confusions(out: Path, record: gap_edge.Record) -> list[np.ndarray]:
+def _recorded_confusions(predictions: Predictions, record: gap_edge.Record) -> list[np.ndarray]:
     """The run kept both models' labels for the roll, which saves two passes over the photos."""
-    predictions = OutputFolder(out).read_predictions()
-    if predictions is None:
-        raise SystemExit(record.reason)
     classes = predictions.classes
     folders = [name.partition("/")[0] for name in predictions.photos]
     named = list(set(folders))

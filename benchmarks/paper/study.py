@@ -13,7 +13,7 @@ import torch
 from gap_edge.exporters.api import export_checkpoint
 from gap_edge.models.cut import Depth
 from gap_edge.models.digits import DIGIT_NETS
-from gap_edge.photos import find_labelled, match_classes
+from gap_edge.photos import find_by_label, find_labelled
 from gap_edge.storage import replacing
 from gap_edge.training.labelled import Encoded
 from gap_edge.training.trainer import LABEL_SMOOTHING, Trainer
@@ -74,11 +74,9 @@ class Study:
         """The frozen layers are the pretrained ones, so this serves every source model."""
         path = self.folder / f"{domain}.encoded"
         if not path.exists():
-            folders = find_labelled(self.data / domain)
-            images = zip(match_classes(folders, self.classes), folders.values(), strict=True)
-            encoded = self.trainer().encode(dict(images))
+            encoded = self.trainer().encode(find_by_label(self.data / domain, self.classes))
             with replacing(path) as file:
-                torch.save((encoded.values[: len(encoded.labels)], encoded.labels), file)
+                torch.save((encoded.values, encoded.labels), file)
         return Encoded(*torch.load(path, mmap=True), skipped=[])
 
     def checkpoint(self, domain: str, smoothing: float = LABEL_SMOOTHING) -> Path:

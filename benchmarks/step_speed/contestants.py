@@ -21,6 +21,7 @@ WARM_UP_STEPS = 2
 FEWEST_STEPS = 5
 FEWEST_SECONDS = 3.0
 SGEMM_SIZE = 2048
+SGEMM_SECONDS = 8.0
 
 Step = Callable[[], float]
 Load = Callable[[Case], Step]
@@ -116,7 +117,7 @@ def sgemm_rate() -> float:
     """The best FLOP/s of NumPy's BLAS on a large product, with the threads set for this process."""
     matrix = np.ones((SGEMM_SIZE, SGEMM_SIZE), np.float32)
     other, product, seconds = matrix.copy(), matrix.copy(), []
-    for _ in range(10):
+    while sum(seconds) < SGEMM_SECONDS:
         started = time.perf_counter()
         np.matmul(matrix, other, out=product)
         seconds.append(time.perf_counter() - started)

@@ -21,7 +21,7 @@ from gap_edge.models.cut import Depth
 from gap_edge.models.gan import Replicator
 from gap_edge.models.head import split_head
 from gap_edge.models.transforms import from_compose
-from gap_edge.photos import Preprocessing, find_labelled, match_classes
+from gap_edge.photos import Preprocessing, find_by_label
 from gap_edge.progress import OnProgress
 from gap_edge.runtime.engines.ort_training import training_api
 from gap_edge.runtime.record import Skipped
@@ -164,8 +164,7 @@ def _export(
         torch.manual_seed(0)
         posteriors, labels = posteriors_from_head(parts.head)
         if source_images is not None:
-            folders = find_labelled(source_images)
-            images = dict(zip(match_classes(folders, parts.classes), folders.values(), strict=True))
+            images = find_by_label(source_images, parts.classes)
             real = encode(images, parts.preprocessing, parts.logits, on_progress)
             accuracy = float((real.values.argmax(1) == real.labels).float().mean())
             skipped = real.skipped

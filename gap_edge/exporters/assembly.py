@@ -44,6 +44,8 @@ from gap_edge.progress import OnProgress, tracked
 from gap_edge.storage import replacing
 from gap_edge.training.torch_engine import starting_tensors
 
+SENSITIVITY_PROBES = 8
+
 
 @dataclass(frozen=True)
 class Parts:
@@ -77,7 +79,9 @@ def assemble(
         preprocessing, tail = preprocessing.uncropped(), CroppingTail(tail, preprocessing.size)
     shape = preprocessing.shape
     pretrained = parts.arch not in DIGIT_NETS
-    methods = recipes(Source(tail, parts.bottleneck, parts.head, replicator, pretrained))
+    with torch.no_grad():
+        samples = prefix(probe_images(SENSITIVITY_PROBES, shape))
+    methods = recipes(Source(tail, parts.bottleneck, parts.head, replicator, pretrained, samples))
     tensors = _merged_tensors(methods)
     calls = {
         name: recipe.calls[name] for recipe in methods.values() for name in recipe.method.graphs()

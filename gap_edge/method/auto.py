@@ -8,6 +8,7 @@ from gap_edge.method import alignment, guard, neighbours, optimizers, prior, stu
 from gap_edge.method.deploy import infer, shipped_tensors
 from gap_edge.method.recalibration import recalibration_parts
 from gap_edge.method.recipe import Call, Recipe
+from gap_edge.method.sensitivity import rate_shares
 from gap_edge.method.source import Source
 
 STEP_SIZE = 16
@@ -74,7 +75,7 @@ def auto(source: Source) -> Recipe:
     shipped = shipped_tensors(source)
     weight = shipped["classifier.weight"]
     classes, features = weight.shape
-    tail = dict.fromkeys(source.tail.weights, TAIL_RATE)
+    tail = {name: TAIL_RATE * share for name, share in rate_shares(source).items()}
     rates = tail | dict(zip(student.WEIGHTS, CORRECTION_RATES, strict=True))
     shared_calls, shared_tensors = alignment.alignment_parts(source.replicator)
     logits = infer(source).pieces

@@ -19,6 +19,8 @@ class Source:
     replicator: Replicator
     pretrained: bool = True
     """False if the backbone was trained from scratch."""
+    probes: Tensor | None = None
+    """The activations of a few made-up photos."""
 
     def classifier(self) -> tuple[Tensor, Tensor]:
         """The weight and bias that take pooled features straight to logits."""

@@ -2,11 +2,12 @@
 
 import os
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from gap_edge.errors import InputError
 from gap_edge.photos import formats
+from gap_edge.photos.names import match_classes
 
 # These are listed unopened, so that a damaged one is reported instead of being overlooked.
 PHOTO_SUFFIXES = {
@@ -51,6 +52,12 @@ def find_labelled(folder: str | os.PathLike[str]) -> dict[str, list[Path]]:
             f"folder named after it, such as {root / 'mug' / '1.jpg'}."
         )
     return labelled
+
+
+def find_by_label(folder: str | os.PathLike[str], classes: Sequence[str]) -> dict[int, list[Path]]:
+    """The same, under each folder's place in `classes`."""
+    folders = find_labelled(folder)
+    return dict(zip(match_classes(folders, classes), folders.values(), strict=True))
 
 
 def _list_root(root: Path) -> list[os.DirEntry[str]]:

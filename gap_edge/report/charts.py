@@ -45,8 +45,8 @@ def posterior_maps(predictions: Predictions) -> tuple[bytes, bytes]:
     def scatter(photos: np.ndarray, colour: str) -> bytes:
         figure, axes = _chart(4.2, 4.2)
         axes.update_datalim(points)
-        axes.scatter(*replicas.T, s=22, c=REPLICATOR, linewidths=0, label="Replicator")
-        axes.scatter(*photos.T, s=8, c=colour, linewidths=0, label="Your photos")
+        axes.plot(*replicas.T, "o", ms=5, mew=0, color=REPLICATOR, label="Replicator")
+        axes.plot(*photos.T, "o", ms=3, mew=0, color=colour, label="Your photos")
         axes.set_axis_off()
         figure.legend(frameon=False, loc="outside lower center", ncols=2, markerscale=1.6)
         return _svg(figure)

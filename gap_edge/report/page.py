@@ -78,6 +78,10 @@ def _about_the_roll(predictions: Predictions, photos: StrPath | None) -> dict[st
     }
 
 
+def _percent(share: float, places: int = 1) -> str:
+    return f"{share:.{places}%}"
+
+
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("gap_edge.report", "."),
@@ -89,7 +93,7 @@ def _template() -> jinja2.Template:
     environment.filters |= {
         "base64": lambda content: base64.b64encode(content).decode(),
         "count": "{:,}".format,
-        "percent": lambda share, places=1: f"{share:.{places}%}",
+        "percent": _percent,
         # Reports get shared, and a whole path names its user. This class splits at both slashes.
         "file_name": lambda path: PureWindowsPath(path).name,
     }

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from gap_edge.errors import InputError
-from gap_edge.photos import find_labelled, match_classes
+from gap_edge.photos import find_by_label
 from gap_edge.progress import OnProgress, tracked
 from gap_edge.runtime.classifier import Classifier
 from gap_edge.runtime.record import Skipped
@@ -39,9 +39,8 @@ class Evaluation:
 
 
 def labelled_photos(folder: StrPath, classes: tuple[str, ...]) -> dict[Path, int]:
-    folders = find_labelled(folder)
-    pairs = zip(match_classes(folders, classes), folders.values(), strict=True)
-    return {path: label for label, paths in pairs for path in paths}
+    by_label = find_by_label(folder, classes)
+    return {path: label for label, paths in by_label.items() for path in paths}
 
 
 def evaluate(

@@ -7,7 +7,7 @@ import numpy as np
 import psutil
 
 from gap_edge.bundle.manifest import PREFIX_GRAPH, Graph, Manifest, Port
-from gap_edge.bundle.program import Method, Run, Sweep
+from gap_edge.bundle.program import Epoch, Method, Run, Sweep
 from gap_edge.errors import InputError
 from gap_edge.runtime.settings import DEFAULT_BATCH_SIZE, Settings
 
@@ -47,7 +47,9 @@ def fit(manifest: Manifest, method: Method, settings: Settings, photos: int) -> 
     room = settings.memory_limit - resident
     # Halving keeps the choice, and so a saved run, the same from one process to the next.
     halves = {max(wanted >> shift, method.min_batch_size) for shift in range(wanted.bit_length())}
-    sizes = [wanted] if settings.batch_size else sorted(halves, reverse=True)
+    # Where a step is one batch, a smaller batch would give another model, and a worse one.
+    decides = any(isinstance(stage, Epoch) and not stage.step_size for stage in method.stages())
+    sizes = [wanted] if settings.batch_size or decides else sorted(halves, reverse=True)
     for size in sizes:
         if peak_bytes(manifest, method, size, photos) <= room:
             return Fit(size, room - _reading_bytes(manifest, photos))

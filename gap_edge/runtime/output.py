@@ -1,5 +1,6 @@
 """The adapted folder. Its model.onnx is always whole: the old one or the new one."""
 
+import dataclasses
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -84,10 +85,10 @@ class OutputFolder:
         with replacing(self.path / MODEL) as file:
             file.writelines(model_parts(bundle, adapted))
             file.flush()
-            new, old = ModelFile.at(Path(file.name)), self.in_use()
-            if old and new and old.sha256 != new.sha256:
+            new, old = _written_model(Path(file.name)), self.in_use()
+            if old and old.sha256 != new.sha256:
                 self._copy_model(PREVIOUS)
-        return self._model()
+        return dataclasses.replace(new, path=self.path / MODEL)
 
     def roll_back(self) -> ModelFile:
         in_use, previous = self.in_use(), ModelFile.at(self.path / PREVIOUS)
@@ -95,7 +96,7 @@ class OutputFolder:
             raise InputError(f"{self.path} holds no earlier model to return to.")
         with writing_to(self.path):
             previous.path.replace(self.path / MODEL)
-        return self._model()
+        return _written_model(self.path / MODEL)
 
     def write_record(self, record: Record, predictions: Predictions | None) -> None:
         # In this order, a crash cannot leave one run's record with another's predictions.
@@ -122,17 +123,18 @@ class OutputFolder:
     def _write_model(self, parts: Iterable[bytes]) -> ModelFile:
         with replacing(self.path / MODEL) as file:
             file.writelines(parts)
-        return self._model()
+        return _written_model(self.path / MODEL)
 
     def _copy_model(self, name: str) -> None:
         with replacing(self.path / name) as file, (self.path / MODEL).open("rb") as model:
             shutil.copyfileobj(model, file)
 
-    def _model(self) -> ModelFile:
-        model = self.in_use()
-        if model is None:
-            raise BundleError("The bundle's model is not valid ONNX. Export the bundle again.")
-        return model
+
+def _written_model(path: Path) -> ModelFile:
+    model = ModelFile.at(path)
+    if model is None:
+        raise BundleError("The bundle's model is not valid ONNX. Export the bundle again.")
+    return model
 
 
 def _read_json(path: Path, kind: type[Contents]) -> Contents | None:
