@@ -6,7 +6,9 @@ from contextlib import closing
 import pytest
 
 import gap_edge
+from gap_edge.bundle.reader import Bundle
 from gap_edge.errors import InputError, StorageError
+from gap_edge.runtime import memory
 from gap_edge.runtime import roll as rolls
 from gap_edge.runtime.cache import cache_folder
 from tests.support import snapshot
@@ -108,6 +110,17 @@ def test_real_camera_files_all_join_a_roll(adapt, roll, shared_data):
     shutil.copytree(shared_data / "camera-files", roll / "nested")
     record = adapt()
     assert (record.images, record.skipped) == (64 + 21, [])
+
+
+def test_a_memory_limit_shrinks_only_a_batch_that_does_not_decide_the_result(digits, monkeypatch):
+    monkeypatch.setattr(memory, "resident_bytes", lambda: 0)
+    monkeypatch.setattr(memory, "peak_bytes", lambda manifest, method, size, photos: size * 10**8)
+    settings = gap_edge.Settings(memory_limit=5 * 10**8)
+    with Bundle(digits / "model.gap") as bundle:
+        methods = bundle.manifest.methods
+        assert memory.fit(bundle.manifest, methods["auto"], settings, 100).batch_size == 4
+        with pytest.raises(InputError, match="at batch size 16"):
+            memory.fit(bundle.manifest, methods["gap"], settings, 100)
 
 
 def test_a_memory_limit_that_cannot_be_met_is_refused_before_any_work(adapt, tmp_path):
