@@ -64,8 +64,8 @@ class Study:
             file.write(json.dumps({"run": run, "result": result}) + "\n")
         return result
 
-    def trainer(self, seed: int = 0) -> Trainer:
-        torch.manual_seed(seed)
+    def trainer(self) -> Trainer:
+        torch.manual_seed(0)
         trainer = Trainer(self.arch, self.classes, self.depth)
         trainer.move_to(self.device)
         return trainer

@@ -1,6 +1,6 @@
 """Slow down the layers to which the logits are so sensitive that one rate would wreck them.
 
-Under frozen BatchNorm, a step of one size moves the logits of some published backbones a hundred
+Under frozen BatchNorm, a step of one size moves the logits of some published backbones some twenty
 times as far as those of others. The exporter measures this once, so it costs a device nothing.
 """
 

@@ -5,9 +5,9 @@ import math
 import torch
 from torch import Tensor, nn
 
-from gap_edge.method import optimizers
 from gap_edge.method.alignment import fresh_discriminator
 from gap_edge.method.losses import discriminator_loss
+from gap_edge.training.reference import discriminator_adam
 
 DISTILLATION_TEMPERATURE = 2.0
 
@@ -24,7 +24,7 @@ class Adversary(nn.Module):
 
     def optimizer(self) -> torch.optim.Optimizer:
         # Under the paper's SGD, the discriminator learns too slowly to align anything.
-        return torch.optim.Adam(self.parameters(), optimizers.ADAM_RATE, optimizers.ADAM_BETAS)
+        return discriminator_adam(self.discriminator)
 
     def forward(self, embeddings: Tensor, logits: Tensor, sources: int, progress: float) -> Tensor:
         """The loss of a batch whose first `sources` rows are source images."""

@@ -45,9 +45,7 @@ class ReferenceLoop:
             momentum=optimizers.MOMENTUM,
             weight_decay=optimizers.WEIGHT_DECAY,
         )
-        self.discriminator_optimizer = torch.optim.Adam(
-            self.discriminator.parameters(), optimizers.ADAM_RATE, optimizers.ADAM_BETAS
-        )
+        self.discriminator_optimizer = discriminator_adam(self.discriminator)
 
     def step(self, activations: Tensor, progress: float, uniform: Uniform = torch_uniform) -> None:
         posteriors = self._posteriors(activations, uniform)
@@ -83,6 +81,10 @@ class ReferenceLoop:
         prior = {"prior": torch.full((replicator.classes,), 1 / replicator.classes)}
         weights = replicator.state_dict(prefix="replicator.")
         return alignment.replicate(noise | prior | weights)["replicas"]
+
+
+def discriminator_adam(discriminator: torch.nn.Module) -> torch.optim.Adam:
+    return torch.optim.Adam(discriminator.parameters(), optimizers.ADAM_RATE, optimizers.ADAM_BETAS)
 
 
 def descend(optimizer: torch.optim.Optimizer, loss: Tensor, *more: torch.optim.Optimizer) -> None:
