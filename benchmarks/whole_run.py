@@ -16,17 +16,17 @@ import numpy as np
 import torch
 
 from benchmarks.commands import run
+from benchmarks.reference import ReferenceLoop
+from gap_edge import importers as foreign
 from gap_edge.bundle.reader import Bundle
 from gap_edge.method.gap import METHOD
 from gap_edge.method.source import Source
-from gap_edge.models import foreign
-from gap_edge.models.checkpoint import is_own, restore_own
-from gap_edge.models.cut import cut
-from gap_edge.models.head import split_head
 from gap_edge.photos import Preprocessing, load_many
-from gap_edge.runtime.evaluation import labelled_photos
+from gap_edge.runtime.inference.evaluation import labelled_photos
+from gap_edge.surgery.cut import cut
+from gap_edge.surgery.head import split_head
 from gap_edge.training.augment import crop_and_flip
-from gap_edge.training.reference import ReferenceLoop
+from gap_edge.training.checkpoint import is_own, restore_own
 from gap_edge.training.replicator import fit_replicator, posteriors_from_head
 
 BATCH_SIZE = 16

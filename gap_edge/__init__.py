@@ -7,13 +7,14 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 from gap_edge.errors import GapEdgeError
 from gap_edge.photos import Preprocessing
+from gap_edge.photos.skipped import Skipped
 from gap_edge.progress import Progress
 from gap_edge.runtime.adaptation import Adaptation, adapt
-from gap_edge.runtime.cache import clear_cache
-from gap_edge.runtime.classifier import Classifier, Prediction
-from gap_edge.runtime.evaluation import Evaluation, evaluate
-from gap_edge.runtime.output import rollback
-from gap_edge.runtime.record import Record, Skipped
+from gap_edge.runtime.folder.output import rollback
+from gap_edge.runtime.folder.record import Record
+from gap_edge.runtime.inference.classifier import Classifier, Prediction
+from gap_edge.runtime.inference.evaluation import Evaluation, evaluate
+from gap_edge.runtime.roll.cache import clear_cache
 from gap_edge.runtime.settings import Settings
 
 __all__ = [

@@ -19,8 +19,8 @@ from benchmarks.paper import display, source_present
 from benchmarks.paper.on_device import adapt_pair
 from benchmarks.paper.on_features import adapt_features
 from benchmarks.paper.study import BATCH_SIZE, Pair, Study
-from gap_edge.models.cut import Depth
-from gap_edge.runtime.sessions import available_cores
+from gap_edge.interpreter.sessions import available_cores
+from gap_edge.surgery.cut import Depth
 from gap_edge.training.trainer import LABEL_SMOOTHING
 
 SMOOTHINGS = {"": 0.0, " + LS": LABEL_SMOOTHING}

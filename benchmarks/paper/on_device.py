@@ -7,10 +7,10 @@ import numpy as np
 
 import gap_edge
 from benchmarks.paper.study import Pair, Study
+from gap_edge.interpreter import sessions
 from gap_edge.photos import match_classes
-from gap_edge.runtime import sessions
-from gap_edge.runtime.output import OutputFolder
-from gap_edge.runtime.predictions import Predictions
+from gap_edge.runtime.folder.output import OutputFolder
+from gap_edge.runtime.folder.predictions import Predictions
 
 UNLIMITED_BYTES = 2**50
 

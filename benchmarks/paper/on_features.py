@@ -15,8 +15,8 @@ from benchmarks.rolls.methods import run_recipe
 from gap_edge.method import alignment
 from gap_edge.method.recipes import recipes
 from gap_edge.method.source import Source
-from gap_edge.models.checkpoint import restore_own
-from gap_edge.models.cut import cut
+from gap_edge.surgery.cut import cut
+from gap_edge.training.checkpoint import restore_own
 from gap_edge.training.torch_engine import TorchEngine
 
 CROSS_ENTROPY = {

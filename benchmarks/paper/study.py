@@ -11,10 +11,10 @@ import click
 import torch
 
 from gap_edge.exporters.api import export_checkpoint
-from gap_edge.models.cut import Depth
 from gap_edge.models.digits import DIGIT_NETS
 from gap_edge.photos import find_by_label, find_labelled
 from gap_edge.storage import replacing
+from gap_edge.surgery.cut import Depth
 from gap_edge.training.labelled import Encoded
 from gap_edge.training.trainer import LABEL_SMOOTHING, Trainer
 

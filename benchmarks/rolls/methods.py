@@ -13,14 +13,13 @@ from torch import Tensor
 
 from benchmarks.rolls import rivals
 from benchmarks.rolls.tasks import Task
+from gap_edge.interpreter.engines.base import Engine
+from gap_edge.interpreter.loop import Loop, initial_state
 from gap_edge.method import neighbours, prior, student, vote
 from gap_edge.method.auto import auto
 from gap_edge.method.gap import gap
 from gap_edge.method.recipe import Recipe
 from gap_edge.method.source import Source
-from gap_edge.runtime.engines.base import Engine
-from gap_edge.runtime.loop import Loop, initial_state
-from gap_edge.runtime.schedule import unroll
 from gap_edge.training.torch_engine import TorchEngine, starting_tensors
 
 Changes = list[tuple[Any, str, Any]]
@@ -58,10 +57,8 @@ def run_recipe(
 ) -> dict[str, Tensor]:
     """All that the run wrote, up to the stage that calls the graph `until`."""
     cached = features.half().numpy()
-    photos = {"roll": cached, "check": cached[:0]}
-    counts = {name: len(rows) for name, rows in photos.items()}
-    visits = unroll(recipe.method, counts, batch_size, recipe.method.epochs)
-    loop = Loop(visits, engine, starting_tensors(recipe), recipe.draws, photos, batch_size)
+    loop = Loop(recipe.method, recipe.draws, starting_tensors(recipe), engine, cached, batch_size)
+    visits = loop.visits
     state = initial_state(seed)
     while not loop.finished(state) and visits[state.visit].stage.graph != until:
         loop.advance(state)

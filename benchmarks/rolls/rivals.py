@@ -10,7 +10,7 @@ from torch import Tensor
 from gap_edge.method import optimizers
 from gap_edge.method.necks import STATISTICS_MOMENTUM, neck_of
 from gap_edge.method.source import Source
-from gap_edge.training.reference import descend
+from gap_edge.training.steps import descend
 
 BATCH_SIZE = 64
 SHOT_EPOCHS = 15

@@ -17,18 +17,18 @@ from torch import Tensor, nn
 from benchmarks.rolls import kinds, pictures
 from gap_edge.bundle.reader import Bundle
 from gap_edge.exporters.assembly import Parts, assemble
+from gap_edge.interpreter.engines import open_engine
+from gap_edge.interpreter.engines.base import Engine
 from gap_edge.method import optimizers
 from gap_edge.method.source import Source
 from gap_edge.models.classifier import Bottleneck, Head
-from gap_edge.models.cut import cut
 from gap_edge.models.digits import DIGIT_PREPROCESSING, lenet
 from gap_edge.photos import Preprocessing
-from gap_edge.runtime.engines import open_engine
-from gap_edge.runtime.engines.base import Engine
 from gap_edge.storage import replacing
+from gap_edge.surgery.cut import cut
 from gap_edge.training import augment
-from gap_edge.training.reference import descend
 from gap_edge.training.replicator import fit_replicator, posteriors_from_head
+from gap_edge.training.steps import descend
 
 BACKBONES = {"mobilenet": "mobilenetv3_large_100.ra_in1k", "resnet": "resnet18.tv_in1k"}
 PHOTO_PREPROCESSING = Preprocessing(size=(224, 224), fit="stretch", resize=(256, 256))

@@ -29,10 +29,10 @@ Load = Callable[[Case], Step]
 
 def engine(name: str, threads: int) -> Load:
     from gap_edge.bundle.reader import Bundle
-    from gap_edge.runtime.engines import open_engine
+    from gap_edge.interpreter.engines import open_engine
 
     if name == "ort-training":
-        from gap_edge.runtime.engines.ort_training import training_api
+        from gap_edge.interpreter.engines.ort_training import training_api
 
         training_api()
 

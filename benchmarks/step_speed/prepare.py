@@ -18,13 +18,13 @@ from gap_edge.exporters.lowerings import lower
 from gap_edge.exporters.ort_training import ArtifactPacker
 from gap_edge.exporters.packing import pack
 from gap_edge.exporters.rehearsal import BATCH_SIZES, Exchange, Rehearsal, probe_images
+from gap_edge.interpreter.feeds import Feeds
 from gap_edge.method.optimizers import sgd
 from gap_edge.method.recipe import Call, Piece, Tensors
-from gap_edge.models.cut import cut
-from gap_edge.models.head import split_head
 from gap_edge.photos import Preprocessing
-from gap_edge.runtime.feeds import Feeds
 from gap_edge.storage import replacing
+from gap_edge.surgery.cut import cut
+from gap_edge.surgery.head import split_head
 from gap_edge.training.torch_engine import TorchEngine
 
 Arrays = dict[str, np.ndarray]

@@ -5,6 +5,13 @@ from typing import Annotated, Literal
 import msgspec
 
 Count = Annotated[int, msgspec.Meta(ge=1, le=10_000)]
+MOST_POSTERIORS = 500
+MOST_POSTERIOR_VALUES = 200_000
+
+
+def posteriors_kept(classes: int) -> int:
+    """How many a run leaves for its report. A model of many classes keeps fewer."""
+    return min(MOST_POSTERIORS, max(MOST_POSTERIOR_VALUES // classes, 1))
 
 
 class Stage(msgspec.Struct, frozen=True, kw_only=True, tag_field="stage", omit_defaults=True):

@@ -9,8 +9,8 @@ import click
 
 from gap_edge import Settings, adapt
 from gap_edge.cli import options, terminal
-from gap_edge.runtime import heap
-from gap_edge.runtime.record import HEADLINES
+from gap_edge.interpreter import heap
+from gap_edge.runtime.folder.record import HEADLINES
 from gap_edge.runtime.settings import DEFAULT_MAX_IMAGES
 
 

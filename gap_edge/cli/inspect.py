@@ -10,7 +10,7 @@ from gap_edge.bundle.reader import Bundle, sha256_of
 from gap_edge.cli import options, terminal
 from gap_edge.errors import InputError
 from gap_edge.runtime import memory
-from gap_edge.runtime.output import PREVIOUS, OutputFolder
+from gap_edge.runtime.folder.output import PREVIOUS, OutputFolder
 from gap_edge.runtime.settings import DEFAULT_BATCH_SIZE
 from gap_edge.runtime.timing import seconds_per_step
 
@@ -97,13 +97,13 @@ def _is_checkpoint(path: Path) -> bool:
 
 def _checkpoint(path: Path) -> Facts:
     with options.extra("export", "inspect CHECKPOINT"):
-        from gap_edge.models import foreign
-        from gap_edge.models.checkpoint import is_own, restore_own
+        from gap_edge import importers
+        from gap_edge.training.checkpoint import is_own, restore_own
 
-    contents = foreign.read_file(path)
+    contents = importers.read_file(path)
     if is_own(contents):
         return {"kind": "checkpoint", **msgspec.structs.asdict(restore_own(contents).description)}
-    found = foreign.restore(contents, None)
+    found = importers.restore(contents, None)
     classes = tuple(found.class_names or map(str, range(found.classes)))
     facts = {"arch": found.arch, "classes": classes, "preprocessing": found.preprocessing}
     return {"kind": "checkpoint", **facts, "notes": tuple(found.notes)}

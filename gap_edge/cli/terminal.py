@@ -10,8 +10,8 @@ import click
 import msgspec
 from tqdm import tqdm
 
+from gap_edge.photos.skipped import Skipped
 from gap_edge.progress import OnProgress, Progress
-from gap_edge.runtime.record import Skipped
 
 MOST_SKIPPED_SHOWN = 20
 SECONDS_BETWEEN_LOG_LINES = 15

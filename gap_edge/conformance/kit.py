@@ -14,12 +14,12 @@ from gap_edge.conformance.expected import Expected, Sample
 from gap_edge.conformance.runs import SEED, KitRun, Recorder, jittered, planned_runs
 from gap_edge.conformance.short_bundle import write_short_bundle
 from gap_edge.errors import InputError
+from gap_edge.interpreter import draws
+from gap_edge.interpreter.engines.standard import StandardEngine
+from gap_edge.interpreter.sessions import running
 from gap_edge.photos import load
 from gap_edge.progress import OnProgress, tracked
-from gap_edge.runtime import draws
-from gap_edge.runtime.engines.standard import StandardEngine
-from gap_edge.runtime.model_file import model_parts
-from gap_edge.runtime.sessions import running
+from gap_edge.runtime.folder.model_file import model_parts
 from gap_edge.storage import StrPath, replacing, writing_to
 
 INDEX = "kit.json"

@@ -10,9 +10,8 @@ import numpy as np
 from gap_edge.bundle.program import Verdict
 from gap_edge.bundle.reader import Bundle
 from gap_edge.conformance.expected import Expected, Sample
-from gap_edge.runtime.engines.base import Engine
-from gap_edge.runtime.loop import Loop, Tensors, initial_state
-from gap_edge.runtime.schedule import unroll
+from gap_edge.interpreter.engines.base import Engine
+from gap_edge.interpreter.loop import Loop, Tensors, initial_state
 
 # It divides no step and no roll, so every loop ends on a short batch.
 BATCH_SIZE = 6
@@ -93,17 +92,15 @@ class Recorder:
         self, run: KitRun, changed: Tensors
     ) -> tuple[list[dict[str, Sample]], Verdict | None]:
         manifest = self.bundle.manifest
-        method = manifest.methods[run.method]
-        photos = {"roll": self.roll, "check": self.check[: len(run.check_labels or ())]}
-        counts = {name: len(rows) for name, rows in photos.items()}
         loop = Loop(
-            unroll(method, counts, run.batch_size, method.epochs),
-            self.engine,
-            ChainMap(changed, self.bundle),  # type: ignore[arg-type]
+            manifest.methods[run.method],
             manifest.draws,
-            photos,
+            ChainMap(changed, self.bundle),  # type: ignore[arg-type]
+            self.engine,
+            self.roll,
             run.batch_size,
-            lambda: dict(self.previous) if run.in_use else {},
+            check=self.check[: len(run.check_labels or ())],
+            read_previous=lambda: dict(self.previous) if run.in_use else {},
         )
         state = initial_state(
             run.seed,
@@ -116,4 +113,4 @@ class Recorder:
             loop.advance(state)
             if state.visit > len(states) or state.diverged:
                 states.append({name: Sample.of(values) for name, values in state.tensors.items()})
-        return states, None if state.diverged else method.verdicts[int(loop.read(state, "verdict"))]
+        return states, None if state.diverged else loop.verdict(state)

@@ -11,21 +11,21 @@ import torch
 from torch import nn
 from torchvision.transforms import Compose
 
+from gap_edge import importers
 from gap_edge.bundle.manifest import EngineName, Manifest
 from gap_edge.errors import ExportError, InputError
 from gap_edge.exporters.assembly import Parts, assemble
 from gap_edge.exporters.autodiff import NoGradientRule
-from gap_edge.models import foreign
-from gap_edge.models.checkpoint import is_own, restore_own
-from gap_edge.models.cut import Depth
+from gap_edge.importers.transforms import from_compose
+from gap_edge.interpreter.engines.ort_training import training_api
 from gap_edge.models.gan import Replicator
-from gap_edge.models.head import split_head
-from gap_edge.models.transforms import from_compose
 from gap_edge.photos import Preprocessing, find_by_label
+from gap_edge.photos.skipped import Skipped
 from gap_edge.progress import OnProgress
-from gap_edge.runtime.engines.ort_training import training_api
-from gap_edge.runtime.record import Skipped
 from gap_edge.storage import StrPath
+from gap_edge.surgery.cut import Depth
+from gap_edge.surgery.head import split_head
+from gap_edge.training.checkpoint import is_own, restore_own
 from gap_edge.training.labelled import encode
 from gap_edge.training.replicator import fit_replicator, posteriors_from_head
 from gap_edge.userfiles import read_classes, read_preprocessing
@@ -78,7 +78,7 @@ def export_checkpoint(
     on_progress: OnProgress | None = None,
 ) -> Exported:
     """Export a checkpoint from `train`, or a torchvision or timm classifier's saved weights."""
-    contents = foreign.read_file(Path(checkpoint))
+    contents = importers.read_file(Path(checkpoint))
     if Path(out).exists() and Path(out).samefile(checkpoint):
         raise InputError(f"{out} is the checkpoint itself. Choose another --out.")
     replicator, notes = None, []
@@ -95,7 +95,7 @@ def export_checkpoint(
         )  # fmt: skip
         depth = depth or described.depth
     else:
-        found = foreign.restore(contents, arch)
+        found = importers.restore(contents, arch)
         notes = list(found.notes)
         classes = _names(classes, found.classes) or found.class_names
         if classes is None:

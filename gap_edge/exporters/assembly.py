@@ -35,13 +35,13 @@ from gap_edge.method.recipe import Call, Recipe
 from gap_edge.method.recipes import recipes
 from gap_edge.method.source import Source
 from gap_edge.models.classifier import Bottleneck
-from gap_edge.models.cropping import CroppingTail, centre_crop
-from gap_edge.models.cut import Depth, cut
 from gap_edge.models.digits import DIGIT_NETS
 from gap_edge.models.gan import Replicator
 from gap_edge.photos import Preprocessing
 from gap_edge.progress import OnProgress, tracked
 from gap_edge.storage import replacing
+from gap_edge.surgery.cropping import CroppingTail, centre_crop
+from gap_edge.surgery.cut import Depth, cut
 from gap_edge.training.torch_engine import starting_tensors
 
 SENSITIVITY_PROBES = 8

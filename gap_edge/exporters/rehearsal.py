@@ -12,11 +12,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gap_edge.bundle.program import Epoch, Method
+from gap_edge.interpreter.engines.base import Engine
+from gap_edge.interpreter.feeds import Feeds
+from gap_edge.interpreter.loop import Loop, initial_state
+from gap_edge.interpreter.schedule import Visit
 from gap_edge.method.recipe import Piece, Recipe
-from gap_edge.runtime.engines.base import Engine
-from gap_edge.runtime.feeds import Feeds
-from gap_edge.runtime.loop import Loop, initial_state
-from gap_edge.runtime.schedule import Visit, unroll
 from gap_edge.training.torch_engine import TorchEngine
 
 # Two runs, in which every size that a host may vary is different.
@@ -69,14 +69,13 @@ def rehearse(
     counts = roll_sizes([recipe.method for recipe in recipes])
     for count, batch_size, checks in zip(counts, BATCH_SIZES, CHECK_SIZES, strict=True):
         examples: dict[Piece, dict[str, Tensor]] = {}
-        photos = {"roll": activations[:count], "check": activations[-checks:]}
+        roll, check = activations[:count], activations[-checks:]
         for recipe in recipes:
             engine = _Recorder(TorchEngine(recipe.calls, examples.setdefault), rehearsal.exchanges)
-            visits = unroll(recipe.method, {"roll": count, "check": checks}, batch_size, epochs=1)
-            once = [_shortened(visit) for visit in visits if visit.round == 0]
-            loop = Loop(once, engine, tensors, recipe.draws, photos, batch_size)
+            loop = Loop(recipe.method, recipe.draws, tensors, engine, roll, batch_size, check=check)
+            loop.visits = [_shortened(visit) for visit in loop.visits if visit.round == 0]
             state = initial_state(0, np.ones(classes), np.arange(checks) % classes, True)
-            while state.visit < len(once):
+            while state.visit < len(loop.visits):
                 loop.advance(state)
         for piece, example in examples.items():
             rehearsal.examples[piece].append({k: value.detach() for k, value in example.items()})

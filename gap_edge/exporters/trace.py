@@ -11,7 +11,7 @@ from gap_edge.bundle.manifest import OUTPUT
 from gap_edge.exporters.cleanup import clean, fold_batch_norm, number_values
 from gap_edge.exporters.translate import IR_VERSION, OPSET, translate
 from gap_edge.method.recipe import Piece
-from gap_edge.models.capture import LAYER, capture, quietly
+from gap_edge.surgery.capture import LAYER, capture, quietly
 
 __all__ = ["IR_VERSION", "OPSET", "layer_of", "trace", "trace_frozen"]
 

@@ -15,8 +15,8 @@ from torch.export import ExportedProgram
 from torch.onnx._internal.exporter import _core, _fx_passes, _registration
 
 from gap_edge.errors import ExportError
-from gap_edge.models.capture import LAYER, first_line, layer_of
-from gap_edge.models.stretch import aliases, mutates
+from gap_edge.surgery.capture import LAYER, first_line, layer_of
+from gap_edge.surgery.stretch import aliases, mutates
 
 OPSET = 21
 IR_VERSION = 10

@@ -8,8 +8,8 @@ from gap_edge.bundle.manifest import GRADIENT, INFER_GRAPH, MODEL_GRAPH, PREFIX_
 from gap_edge.bundle.reader import Bundle
 from gap_edge.errors import ExportError
 from gap_edge.exporters.rehearsal import Exchange, Rehearsal
-from gap_edge.runtime.engines import open_engine
-from gap_edge.runtime.sessions import open_session, session_options
+from gap_edge.interpreter.engines import open_engine
+from gap_edge.interpreter.sessions import open_session, session_options
 
 OUTPUT_TOLERANCE = 2e-3
 # Below this norm a tensor is mostly rounding, so its error is measured against this instead.

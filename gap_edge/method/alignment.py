@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 
 from gap_edge.bundle.manifest import Draw
+from gap_edge.bundle.program import posteriors_kept
 from gap_edge.method import optimizers
 from gap_edge.method.losses import discriminator_loss, generator_losses
 from gap_edge.method.recipe import Call, Tensors
 from gap_edge.models.gan import Perceptron, Replicator, perceptron
-from gap_edge.runtime.predictions import posteriors_kept
 
 REPLICAS = 64
 DISCRIMINATOR_WIDTH = 100

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from gap_edge.method.recipe import Call, Tensors
-from gap_edge.models.tail import Tail
+from gap_edge.surgery.tail import Tail
 
 STRENGTH = 0.9
 """Below 1, so that a channel which this roll never stirs keeps some of its variance."""

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from gap_edge.models.classifier import Bottleneck
 from gap_edge.models.gan import Replicator
-from gap_edge.models.tail import Tail
+from gap_edge.surgery.tail import Tail
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gap_edge.runtime.predictions import Predictions
-from gap_edge.runtime.record import Record
+from gap_edge.runtime.folder.predictions import Predictions
+from gap_edge.runtime.folder.record import Record
 
 MOST_CLASSES = 100
 MOST_MOVES = 10

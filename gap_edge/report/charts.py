@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from sklearn.manifold import TSNE
 
-from gap_edge.runtime.predictions import Predictions
+from gap_edge.runtime.folder.predictions import Predictions
 
 BEFORE, AFTER, REPLICATOR = "#7a8594", "#1f6fd0", "#f0a030"
 PERPLEXITY = 30

@@ -11,9 +11,9 @@ from gap_edge.progress import OnProgress
 from gap_edge.report import changes, charts
 from gap_edge.report.scores import Scores, score
 from gap_edge.report.thumbnails import thumbnails
-from gap_edge.runtime.output import OutputFolder
-from gap_edge.runtime.predictions import Predictions
-from gap_edge.runtime.record import HEADLINES, Record
+from gap_edge.runtime.folder.output import OutputFolder
+from gap_edge.runtime.folder.predictions import Predictions
+from gap_edge.runtime.folder.record import HEADLINES, Record
 from gap_edge.storage import StrPath, replacing
 
 MOST_SKIPPED = 500

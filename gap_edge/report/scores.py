@@ -7,8 +7,8 @@ import numpy as np
 from gap_edge.bundle.reader import Bundle
 from gap_edge.errors import InputError
 from gap_edge.progress import OnProgress
-from gap_edge.runtime.evaluation import Evaluation, evaluate
-from gap_edge.runtime.record import Record
+from gap_edge.runtime.folder.record import Record
+from gap_edge.runtime.inference.evaluation import Evaluation, evaluate
 from gap_edge.storage import StrPath
 
 MOST_CLASSES = 50

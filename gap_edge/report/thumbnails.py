@@ -7,9 +7,9 @@ import numpy as np
 from PIL import Image
 
 from gap_edge.errors import InputError, PhotoError
+from gap_edge.interpreter.sessions import available_cores
 from gap_edge.photos import Preprocessing, find_photos, load_many
-from gap_edge.runtime.record import path_text
-from gap_edge.runtime.sessions import available_cores
+from gap_edge.photos.skipped import path_text
 from gap_edge.storage import StrPath
 
 THUMBNAIL = Preprocessing(size=(128, 128), fit="pad", mean=(0.0,) * 3, std=(1.0,) * 3)

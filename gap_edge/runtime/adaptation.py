@@ -10,14 +10,15 @@ from typing import Self
 
 from gap_edge.bundle.reader import Bundle
 from gap_edge.errors import BusyError
+from gap_edge.photos.skipped import Skipped
 from gap_edge.progress import OnProgress, Progress
-from gap_edge.runtime import roll
-from gap_edge.runtime.encoder import Encoder
-from gap_edge.runtime.frames import Frames
-from gap_edge.runtime.output import OutputFolder
+from gap_edge.runtime.folder.output import OutputFolder
+from gap_edge.runtime.folder.record import Record
 from gap_edge.runtime.plan import plan_for
-from gap_edge.runtime.record import Record, Skipped
-from gap_edge.runtime.roll import Photos
+from gap_edge.runtime.roll import items as roll
+from gap_edge.runtime.roll.encoder import Encoder
+from gap_edge.runtime.roll.frames import Frames
+from gap_edge.runtime.roll.items import Photos
 from gap_edge.runtime.run import Run, require_enough
 from gap_edge.runtime.saved_run import SavedRun
 from gap_edge.runtime.settings import Settings

@@ -9,9 +9,9 @@ import numpy as np
 from gap_edge.bundle.manifest import Manifest
 from gap_edge.bundle.program import Method
 from gap_edge.errors import InputError
+from gap_edge.interpreter.sessions import available_cores
 from gap_edge.photos import match_classes
-from gap_edge.runtime.evaluation import labelled_photos
-from gap_edge.runtime.sessions import available_cores
+from gap_edge.runtime.inference.evaluation import labelled_photos
 from gap_edge.runtime.settings import MAX_IMAGES, Settings
 from gap_edge.userfiles import read_prior
 

@@ -12,24 +12,25 @@ from gap_edge.bundle.manifest import GRADIENT, MODEL_GRAPH
 from gap_edge.bundle.program import Verdict
 from gap_edge.bundle.reader import Bundle
 from gap_edge.errors import InputError
+from gap_edge.interpreter.engines import open_engine
+from gap_edge.interpreter.feeds import Feeds
+from gap_edge.interpreter.loop import Loop, initial_state
+from gap_edge.interpreter.sessions import running
+from gap_edge.interpreter.state import State
+from gap_edge.photos.skipped import Skipped
 from gap_edge.progress import Pace, Progress
-from gap_edge.runtime import memory, roll
-from gap_edge.runtime.cache import CachedPhotos
-from gap_edge.runtime.encoder import Encoder
-from gap_edge.runtime.engines import open_engine
-from gap_edge.runtime.feeds import Feeds
-from gap_edge.runtime.loop import Loop, initial_state
-from gap_edge.runtime.model_file import ModelFile, read_weights
-from gap_edge.runtime.output import OutputFolder
+from gap_edge.runtime import memory
+from gap_edge.runtime.folder.model_file import ModelFile, read_weights
+from gap_edge.runtime.folder.output import OutputFolder
+from gap_edge.runtime.folder.predictions import predictions_from
+from gap_edge.runtime.folder.record import Outcome, Record
 from gap_edge.runtime.plan import Plan
-from gap_edge.runtime.predictions import predictions_from
-from gap_edge.runtime.record import Outcome, Record, Skipped
-from gap_edge.runtime.roll import Item
+from gap_edge.runtime.roll import items as roll
+from gap_edge.runtime.roll.cache import CachedPhotos
+from gap_edge.runtime.roll.encoder import Encoder
+from gap_edge.runtime.roll.items import Item
 from gap_edge.runtime.saved_run import Header, SavedRun
-from gap_edge.runtime.schedule import unroll
-from gap_edge.runtime.sessions import running
 from gap_edge.runtime.settings import Settings
-from gap_edge.runtime.state import State
 
 DIVERGED = Verdict("in-use", "diverged", "Training diverged, so the model in use stays.")
 
@@ -162,19 +163,16 @@ class Run:
         else:
             labels = np.array(list(check.values())) if check else None
             state = initial_state(self._settings.seed, plan.prior, labels, in_use.adapted)
-        keys = {"roll": [item.key for item in self.photos], "check": list(check)}
-        photos = {name: CachedPhotos(cache, listed) for name, listed in keys.items()}
-        counts = {name: len(listed) for name, listed in keys.items()}
-        visits = unroll(plan.method, counts, self._fit.batch_size, plan.epochs)
-        previous = partial(read_weights, in_use, self._bundle)
         loop = Loop(
-            visits,
-            self._engine,
-            self._bundle,
+            plan.method,
             manifest.draws,
-            photos,
+            self._bundle,
+            self._engine,
+            CachedPhotos(cache, [item.key for item in self.photos]),
             self._fit.batch_size,
-            previous,
+            check=CachedPhotos(cache, list(check)),
+            epochs=plan.epochs,
+            read_previous=partial(read_weights, in_use, self._bundle),
         )
         return loop, state
 
@@ -205,7 +203,7 @@ class Run:
         learned = state.tensors.keys() & manifest.graphs[MODEL_GRAPH].constants
         if not state.diverged and all(np.isfinite(state.tensors[name]).all() for name in learned):
             with running(f"the program of {self._bundle.path}"):
-                verdict = self._plan.method.verdicts[int(loop.read(state, "verdict"))]
+                verdict = loop.verdict(state)
                 mix = loop.read(state, "class_mix").tolist()
                 summary = {
                     "class_mix": dict(zip(manifest.classes, mix, strict=True)),

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from gap_edge.runtime.state import State
+from gap_edge.interpreter.state import State
 from gap_edge.storage import PARTIAL, replacing, writing_to
 
 UNREADABLE = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, msgspec.DecodeError)

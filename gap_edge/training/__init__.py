@@ -1,1 +1,1 @@
-"""Source training, the replicator's GAN and the reference loop, in PyTorch."""
+"""Source training, its checkpoint and the replicator's GAN, in PyTorch."""

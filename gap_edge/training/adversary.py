@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from gap_edge.method.alignment import fresh_discriminator
 from gap_edge.method.losses import discriminator_loss
-from gap_edge.training.reference import discriminator_adam
+from gap_edge.training.steps import discriminator_adam
 
 DISTILLATION_TEMPERATURE = 2.0
 

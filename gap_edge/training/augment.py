@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gap_edge.models import cropping
+from gap_edge.surgery import cropping
 
 DIGIT_SHIFT = 2 / 28
 DIGIT_TURN = math.radians(10)

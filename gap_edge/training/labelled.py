@@ -11,8 +11,8 @@ from torch import Tensor
 
 from gap_edge.errors import InputError, PhotoError
 from gap_edge.photos import Preprocessing, load_many
+from gap_edge.photos.skipped import Skipped
 from gap_edge.progress import OnProgress, tracked
-from gap_edge.runtime.record import Skipped
 
 BATCH_SIZE = 16
 

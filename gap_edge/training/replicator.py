@@ -10,7 +10,7 @@ from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 from gap_edge.method.losses import discriminator_loss, generator_losses
 from gap_edge.models.gan import REPLICATOR_WIDTH, Perceptron, Replicator
 from gap_edge.progress import OnProgress, tracked
-from gap_edge.training.reference import descend
+from gap_edge.training.steps import descend
 
 STEPS = 600
 BATCH_SIZE = 64

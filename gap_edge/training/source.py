@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import torch
 
 from gap_edge.errors import InputError
-from gap_edge.models.checkpoint import Checkpoint
-from gap_edge.models.cut import Depth
 from gap_edge.photos import find_labelled, find_photos
+from gap_edge.photos.skipped import Skipped
 from gap_edge.progress import OnProgress
-from gap_edge.runtime.record import Skipped
 from gap_edge.storage import StrPath
+from gap_edge.surgery.cut import Depth
 from gap_edge.training.adversary import Adversary
+from gap_edge.training.checkpoint import Checkpoint
 from gap_edge.training.trainer import Trainer
 
 DEFAULT_ARCH = "mobilenetv3_large_100.ra_in1k"

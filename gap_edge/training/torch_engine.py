@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from gap_edge.bundle.manifest import GRADIENT
+from gap_edge.interpreter.engines.base import Engine
+from gap_edge.interpreter.feeds import Feeds
 from gap_edge.method.recipe import Call, Each, Piece, Recipe
-from gap_edge.runtime.engines.base import Engine
-from gap_edge.runtime.feeds import Feeds
 
 Fetch = Callable[[str], Tensor]
 Observer = Callable[[Piece, dict[str, Tensor]], object]

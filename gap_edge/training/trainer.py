@@ -14,18 +14,18 @@ from torch import Tensor
 from gap_edge.errors import InputError
 from gap_edge.method import gap, optimizers
 from gap_edge.models.architectures import published_preprocessing
-from gap_edge.models.checkpoint import Checkpoint, Description
 from gap_edge.models.classifier import SourceClassifier
-from gap_edge.models.cropping import centre_crop
-from gap_edge.models.cut import Depth, cut
 from gap_edge.models.digits import DIGIT_NETS, DIGIT_PREPROCESSING
 from gap_edge.photos import Preprocessing
 from gap_edge.progress import OnProgress, tracked
+from gap_edge.surgery.cropping import centre_crop
+from gap_edge.surgery.cut import Depth, cut
 from gap_edge.training import augment
 from gap_edge.training.adversary import Adversary
+from gap_edge.training.checkpoint import Checkpoint, Description
 from gap_edge.training.labelled import Encoded, encode
-from gap_edge.training.reference import descend, train_forward
 from gap_edge.training.replicator import fit_replicator
+from gap_edge.training.steps import descend, train_forward
 
 BATCH_SIZE = 32
 LABEL_SMOOTHING = 0.1

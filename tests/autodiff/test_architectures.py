@@ -12,9 +12,9 @@ from torch import nn
 from gap_edge.exporters.autodiff import add_gradients
 from gap_edge.exporters.lowerings import lower
 from gap_edge.exporters.trace import trace
-from gap_edge.models.cut import cut
 from gap_edge.models.digits import dtn, lenet
-from gap_edge.models.head import split_head
+from gap_edge.surgery.cut import cut
+from gap_edge.surgery.head import split_head
 from tests.autodiff.harness import assert_close, run
 
 models = torchvision.models

@@ -13,12 +13,12 @@ from gap_edge.bundle.reader import Bundle
 from gap_edge.cli import main
 from gap_edge.conformance import write_kit
 from gap_edge.errors import InputError
+from gap_edge.interpreter import draws
+from gap_edge.interpreter.engines import open_engine
+from gap_edge.interpreter.loop import Loop, initial_state
+from gap_edge.interpreter.schedule import Visit
 from gap_edge.photos import load, preprocessing
-from gap_edge.runtime import draws
-from gap_edge.runtime.engines import open_engine
-from gap_edge.runtime.loop import Loop, initial_state
-from gap_edge.runtime.model_file import ModelFile, read_weights
-from gap_edge.runtime.schedule import Visit, unroll
+from gap_edge.runtime.folder.model_file import ModelFile, read_weights
 
 
 @pytest.fixture(scope="module")
@@ -54,10 +54,17 @@ def failures(kit):
         for run in index["runs"]:
             method, size = manifest.methods[run["method"]], run["batch_size"]
             told = [run[key] and np.array(run[key]) for key in ("prior", "check_labels")]
-            counts = {"roll": len(roll), "check": len(run["check_labels"] or ())}
-            visits = unroll(method, counts, size, method.epochs)
-            photos = {"roll": roll, "check": check}
-            loop = Loop(visits, engine, bundle, manifest.draws, photos, size, previous)
+            checked = check[: len(run["check_labels"] or ())]
+            loop = Loop(
+                method,
+                manifest.draws,
+                bundle,
+                engine,
+                roll,
+                size,
+                check=checked,
+                read_previous=previous,
+            )
             state = initial_state(run["seed"], *told, run["in_use"] is not None)
             for visit, tensors in enumerate(run["visits"]):
                 while state.visit <= visit and not loop.finished(state):

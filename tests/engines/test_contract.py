@@ -13,13 +13,12 @@ from gap_edge.bundle.reader import Bundle
 from gap_edge.exporters import graphs
 from gap_edge.exporters.assembly import Parts, assemble
 from gap_edge.exporters.trace import trace
+from gap_edge.interpreter.engines import open_engine
+from gap_edge.interpreter.engines.base import Engine
+from gap_edge.interpreter.loop import Loop, initial_state
 from gap_edge.method import optimizers
 from gap_edge.models.digits import DIGIT_PREPROCESSING
 from gap_edge.models.gan import Replicator
-from gap_edge.runtime.engines import open_engine
-from gap_edge.runtime.engines.base import Engine
-from gap_edge.runtime.loop import Loop, initial_state
-from gap_edge.runtime.schedule import unroll
 
 ENGINES = ("onnxruntime", "ort-training")
 PHOTOS = list(np.random.default_rng(0).integers(0, 256, (40, 28, 28), np.uint8))
@@ -60,9 +59,8 @@ def run_to_end(bundle, method, on_step=lambda loop: None, engine=None):
     manifest = bundle.manifest
     shape = (len(PHOTOS), *manifest.activation.shape)
     roll = np.random.default_rng(0).normal(size=shape).astype(np.float16)
-    visits = unroll(manifest.methods[method], {"roll": len(roll), "check": 0}, 8, epochs=2)
     engine = engine or open_engine(bundle, 1)
-    loop = Loop(visits, engine, bundle, manifest.draws, {"roll": roll}, 8)
+    loop = Loop(manifest.methods[method], manifest.draws, bundle, engine, roll, 8, epochs=2)
     state = initial_state(0)
     while not loop.finished(state):
         loop.advance(state)

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from gap_edge.errors import MissingDependencyError
-from gap_edge.runtime.engines import open_engine
+from gap_edge.interpreter.engines import open_engine
 
 
 def test_the_wrong_environment_is_told_what_to_install(monkeypatch):

@@ -13,12 +13,12 @@ from gap_edge.exporters.lowerings import lower
 from gap_edge.exporters.ort_training import ArtifactPacker
 from gap_edge.exporters.packing import pack
 from gap_edge.exporters.trace import trace
+from gap_edge.interpreter.engines.ort_training import OrtTrainingEngine
+from gap_edge.interpreter.engines.standard import StandardEngine
 from gap_edge.method.recipe import Call
-from gap_edge.models.cut import cut
 from gap_edge.models.digits import lenet
-from gap_edge.models.head import split_head
-from gap_edge.runtime.engines.ort_training import OrtTrainingEngine
-from gap_edge.runtime.engines.standard import StandardEngine
+from gap_edge.surgery.cut import cut
+from gap_edge.surgery.head import split_head
 from gap_edge.training.torch_engine import TorchEngine
 
 pytestmark = pytest.mark.usefixtures("training_package")

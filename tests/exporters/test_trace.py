@@ -13,7 +13,7 @@ from torch.nn import functional
 from gap_edge.errors import ExportError
 from gap_edge.exporters.compose import compose
 from gap_edge.exporters.trace import trace, trace_frozen
-from gap_edge.models.cut import cut
+from gap_edge.surgery.cut import cut
 
 
 def run(model, tensors):

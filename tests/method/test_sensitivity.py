@@ -3,8 +3,8 @@ from torch import nn
 
 from gap_edge.method.sensitivity import rate_shares
 from gap_edge.method.source import Source
-from gap_edge.models.cut import cut
 from gap_edge.models.gan import Replicator
+from gap_edge.surgery.cut import cut
 
 
 def shares(shrink):

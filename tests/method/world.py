@@ -6,12 +6,11 @@ import numpy as np
 import torch
 from torch import nn
 
+from gap_edge.interpreter.loop import Loop, initial_state
 from gap_edge.method.auto import auto
 from gap_edge.method.source import Source
-from gap_edge.models.cut import cut
 from gap_edge.models.gan import Replicator
-from gap_edge.runtime.loop import Loop, initial_state
-from gap_edge.runtime.schedule import unroll
+from gap_edge.surgery.cut import cut
 from gap_edge.training.torch_engine import TorchEngine, starting_tensors
 
 WIDTH = 96
@@ -74,11 +73,17 @@ class World:
 
     def adapt(self, features, prior=None, check=None, previous=None, batch_size=16):
         check_features, check_labels = check or (features[:0], None)
-        photos = {"roll": features, "check": check_features}
-        counts = {name: len(rows) for name, rows in photos.items()}
         method, engine = self.recipe.method, TorchEngine(self.recipe.calls)
-        visits = unroll(method, counts, batch_size, epochs=2)
-        loop = Loop(visits, engine, self.shipped, self.recipe.draws, photos, batch_size)
+        loop = Loop(
+            method,
+            self.recipe.draws,
+            self.shipped,
+            engine,
+            features,
+            batch_size,
+            check=check_features,
+            epochs=2,
+        )
         if previous:
             model = ("classifier.", "tail.")
             weights = {k: v for k, v in previous.tensors.items() if k.startswith(model)}

@@ -10,7 +10,7 @@ from gap_edge.errors import InputError
 from gap_edge.exporters import assembly
 from gap_edge.exporters.api import export_model
 from gap_edge.method.gap import gap
-from gap_edge.models.cropping import crop_and_flip
+from gap_edge.surgery.cropping import crop_and_flip
 
 PREPROCESSING = gap_edge.Preprocessing(size=(12, 12), resize=16)
 

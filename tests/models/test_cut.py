@@ -9,8 +9,8 @@ from torch.nn.utils.parametrizations import weight_norm
 from torch.testing import assert_close
 
 from gap_edge.errors import ExportError
-from gap_edge.models.cut import cut
-from gap_edge.models.head import split_head
+from gap_edge.surgery.cut import cut
+from gap_edge.surgery.head import split_head
 
 SHAPE = (3, 32, 32)
 

@@ -12,7 +12,7 @@ import torch
 from torch import nn
 
 from gap_edge.errors import CheckpointError
-from gap_edge.models.foreign import read_file, restore
+from gap_edge.importers import read_file, restore
 
 WEIGHTS = {"fc.weight": torch.arange(600.0).reshape(20, 30), "fc.bias": torch.ones(20).half()}
 

@@ -8,10 +8,10 @@ import torch
 from torch import nn
 
 from gap_edge.errors import CheckpointError
+from gap_edge.importers import restore
+from gap_edge.importers.outline import outline
+from gap_edge.importers.recognising import FAMILIES
 from gap_edge.models.architectures import create, lookup
-from gap_edge.models.foreign import restore
-from gap_edge.models.foreign.outline import outline
-from gap_edge.models.foreign.recognising import FAMILIES
 
 SMALL = "shufflenet_v2_x0_5"
 

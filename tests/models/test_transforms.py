@@ -8,7 +8,7 @@ from torchvision import transforms as v1
 from torchvision.transforms import v2
 
 from gap_edge.errors import InputError
-from gap_edge.models.transforms import from_compose
+from gap_edge.importers.transforms import from_compose
 
 MEAN, STD = [0.4, 0.5, 0.6], [0.2, 0.25, 0.3]
 GREY_LEVEL = 1 / 255 / min(STD)

@@ -9,8 +9,8 @@ import gap_edge
 from gap_edge.bundle.reader import Bundle
 from gap_edge.errors import InputError, StorageError
 from gap_edge.runtime import memory
-from gap_edge.runtime import roll as rolls
-from gap_edge.runtime.cache import cache_folder
+from gap_edge.runtime.roll import items as rolls
+from gap_edge.runtime.roll.cache import cache_folder
 from tests.support import snapshot
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 from scipy import stats
 
-from gap_edge.runtime import draws
+from gap_edge.interpreter import draws
 
 
 def test_draws_are_uniform_and_never_reach_either_end():

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from gap_edge import Classifier
-from gap_edge.runtime.output import OutputFolder
+from gap_edge.runtime.folder.output import OutputFolder
 
 KILLS = 30
 CHILD = """

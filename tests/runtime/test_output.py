@@ -8,7 +8,7 @@ from PIL import Image
 
 import gap_edge
 from gap_edge.errors import BusyError, InputError
-from gap_edge.runtime.output import OutputFolder
+from gap_edge.runtime.folder.output import OutputFolder
 from tests.support import rewrite_bundle, snapshot
 
 
@@ -97,8 +97,10 @@ def test_a_second_run_on_one_output_is_refused(adapt, digits, roll, settings, tm
 
 def test_a_run_that_diverges_keeps_the_last_good_model(adapt, monkeypatch, tmp_path):
     good = adapt()
-    read = gap_edge.runtime.cache.Cache.read
-    monkeypatch.setattr("gap_edge.runtime.cache.Cache.read", lambda *call: read(*call) * np.nan)
+    read = gap_edge.runtime.roll.cache.Cache.read
+    monkeypatch.setattr(
+        "gap_edge.runtime.roll.cache.Cache.read", lambda *call: read(*call) * np.nan
+    )
     record = adapt(seed=1)
     assert (record.outcome, record.reason_code) == ("kept-previous", "diverged")
     assert in_use(tmp_path).sha256 == good.model_sha256

@@ -5,21 +5,20 @@ import pytest
 import torch
 from torch import nn
 
+from benchmarks.reference import ReferenceLoop
 from gap_edge import Preprocessing
 from gap_edge.bundle.program import Epoch
 from gap_edge.bundle.reader import Bundle
 from gap_edge.exporters import assembly
 from gap_edge.exporters.rehearsal import probe_images
+from gap_edge.interpreter import draws
+from gap_edge.interpreter.engines import open_engine
+from gap_edge.interpreter.loop import Loop, initial_state
 from gap_edge.method.gap import gap
 from gap_edge.method.source import Source
 from gap_edge.models.classifier import Bottleneck
-from gap_edge.models.cut import cut
 from gap_edge.models.gan import Replicator
-from gap_edge.runtime import draws
-from gap_edge.runtime.engines import open_engine
-from gap_edge.runtime.loop import Loop, initial_state
-from gap_edge.runtime.schedule import unroll
-from gap_edge.training.reference import ReferenceLoop
+from gap_edge.surgery.cut import cut
 
 STEPS, BATCH, CLASSES, SEED = 20, 8, 4, 3
 
@@ -60,12 +59,9 @@ def test_the_runtime_tracks_the_reference_loop(tmp_path, monkeypatch, depth, wit
     activations = prefix(probe_images(STEPS * BATCH, (3, 16, 16))).detach().half()
 
     bundle = Bundle(tmp_path / "model.gap")
-    visits = unroll(bundle.manifest.methods["gap"], {"roll": len(activations)}, BATCH, epochs=1)
-    photos = {"roll": activations.numpy()}
-    loop = Loop(visits, open_engine(bundle, 1), bundle, bundle.manifest.draws, photos, BATCH)
-    state = initial_state(SEED)
-    while not loop.finished(state):
-        loop.advance(state)
+    method, engine = bundle.manifest.methods["gap"], open_engine(bundle, 1)
+    loop = Loop(method, bundle.manifest.draws, bundle, engine, activations.numpy(), BATCH, epochs=1)
+    state, visits = loop.finish(initial_state(SEED)), loop.visits
 
     reference = ReferenceLoop(Source(tail, parts.bottleneck, parts.head, replicator))
     (visit,) = (index for index, each in enumerate(visits) if isinstance(each.stage, Epoch))

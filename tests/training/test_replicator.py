@@ -2,8 +2,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from gap_edge.models.checkpoint import restore_own
 from gap_edge.photos import find_labelled
+from gap_edge.training.checkpoint import restore_own
 from gap_edge.training.labelled import encode
 from gap_edge.training.replicator import fit_replicator, posteriors_from_head
 

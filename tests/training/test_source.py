@@ -6,7 +6,7 @@ import torch
 
 from gap_edge import evaluate
 from gap_edge.errors import CheckpointError
-from gap_edge.models.checkpoint import restore_own
+from gap_edge.training.checkpoint import restore_own
 from gap_edge.training.source import train
 
 ARCH = "test_efficientnet"

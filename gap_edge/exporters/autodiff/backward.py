@@ -9,7 +9,7 @@ from gap_edge.exporters.autodiff.builder import Builder, with_shape_of
 from gap_edge.exporters.autodiff.op import Op, producer
 from gap_edge.exporters.autodiff.registry import RULES, NoGradientRule
 from gap_edge.exporters.autodiff.schedule import schedule
-from gap_edge.models.capture import LAYER
+from gap_edge.surgery.capture import LAYER
 
 # Their gradient is zero wherever it exists.
 _PIECEWISE_CONSTANT = {"Ceil", "Floor", "Round", "Sign"}

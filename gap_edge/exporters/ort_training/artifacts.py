@@ -14,9 +14,9 @@ from gap_edge.bundle.manifest import OUTPUT
 from gap_edge.errors import ExportError
 from gap_edge.exporters.autodiff import NoGradientRule
 from gap_edge.exporters.trace import IR_VERSION, layer_of
+from gap_edge.interpreter.engines.ort_training import LEARNING_RATE, training_api
 from gap_edge.method.optimizers import ADAM_BETAS, ADAM_EPSILON, ADAM_RATE
-from gap_edge.models.capture import first_line, quietly
-from gap_edge.runtime.engines.ort_training import LEARNING_RATE, training_api
+from gap_edge.surgery.capture import first_line, quietly
 
 FILES = {
     "training": "training_model.onnx",

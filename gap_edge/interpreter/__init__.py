@@ -1,0 +1,1 @@
+"""Follows a bundle's program. Every host copies this; it knows no file and no photo."""

@@ -1,0 +1,1 @@
+"""The adapted folder: its models, its records and rollback."""

@@ -1,0 +1,83 @@
+"""What the shipped and the new model made of each photo, as kept in adapted/predictions.json."""
+
+from collections.abc import Mapping, Sequence
+from itertools import takewhile
+from pathlib import PurePath
+from typing import Annotated
+
+import msgspec
+import numpy as np
+
+from gap_edge.bundle.program import MOST_POSTERIORS, posteriors_kept
+from gap_edge.photos.skipped import path_text
+from gap_edge.runtime.roll.items import STREAM, Item
+
+Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+Posteriors = Annotated[list[list[Share]], msgspec.Meta(min_length=1, max_length=MOST_POSTERIORS)]
+
+
+class Opinion(msgspec.Struct, frozen=True):
+    """One model's."""
+
+    labels: list[int]
+    confidence: list[Share]
+    posteriors: Posteriors
+    """Of photos spaced evenly through the roll."""
+
+
+class Predictions(msgspec.Struct, frozen=True):
+    classes: list[str]
+    photos: Annotated[list[str], msgspec.Meta(min_length=1)]
+    before: Opinion
+    after: Opinion
+    """Of the model that the run trained, whether or not it went into use."""
+    replicas: Posteriors
+
+    def __post_init__(self) -> None:
+        for opinion in (self.before, self.after):
+            if not len(opinion.labels) == len(opinion.confidence) == len(self.photos):
+                raise ValueError("it does not have one prediction for each photo")
+            if min(opinion.labels) < 0 or max(opinion.labels) >= len(self.classes):
+                raise ValueError("a label is not one of its classes")
+        rows = (*self.before.posteriors, *self.after.posteriors, *self.replicas)
+        if any(len(row) != len(self.classes) for row in rows):
+            raise ValueError("a posterior does not have one value for each class")
+
+
+def predictions_from(
+    tensors: Mapping[str, np.ndarray], photos: Sequence[Item], classes: Sequence[str]
+) -> Predictions | None:
+    """None if the bundle's program leaves no such tables."""
+    tables = [f"{of}.{kind}" for of in ("shipped", "adapted") for kind in ("labels", "posteriors")]
+    if not all(name in tensors for name in (*tables, "sampled_replicas")):
+        return None
+
+    def sampled(posteriors: np.ndarray) -> list[list[float]]:
+        count = min(len(posteriors), posteriors_kept(len(classes)))
+        return _rounded(posteriors[np.linspace(0, len(posteriors) - 1, count, dtype=int)])
+
+    def opinion(model: str) -> Opinion:
+        labels, posteriors = tensors[f"{model}.labels"], tensors[f"{model}.posteriors"]
+        return Opinion(labels.tolist(), _rounded(posteriors.max(1)), sampled(posteriors))
+
+    replicas = sampled(tensors["sampled_replicas"])
+    return Predictions(
+        list(classes), _names(photos), opinion("shipped"), opinion("adapted"), replicas
+    )
+
+
+def _names(photos: Sequence[Item]) -> list[str]:
+    """Paths start below the folder that holds them all, which would name the device's user."""
+    files = {
+        item.key: PurePath(path_text(item.origin)).parts
+        for item in photos
+        if not item.origin.startswith(STREAM)
+    }
+    levels = zip(*{parts[:-1] for parts in files.values()}, strict=False)
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
+    below = {key: "/".join(parts[shared:]) for key, parts in files.items()}
+    return [below.get(item.key, item.name) for item in photos]
+
+
+def _rounded(values: np.ndarray) -> list:
+    return np.nan_to_num(values.astype(np.float64)).round(4).tolist()

@@ -1,0 +1,39 @@
+"""What a run did, as returned to the caller and kept in adapted/run.json. It holds no photo."""
+
+from typing import Literal
+
+import msgspec
+
+from gap_edge.photos.skipped import Skipped
+
+FORMAT = 1
+Outcome = Literal["adapted", "kept-source", "kept-previous", "paused"]
+HEADLINES = {
+    "adapted": "Adapted",
+    "kept-source": "Kept the shipped model",
+    "kept-previous": "Kept the adapted model in use",
+    "paused": "Paused",
+}
+
+
+class Record(msgspec.Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    outcome: Outcome
+    reason_code: str
+    reason: str
+    method: str
+    images: int
+    """How many photos the run uses."""
+    skipped: list[Skipped]
+    notes: list[str]
+    """What else the user should know, such as that the roll was sampled."""
+    bundle_sha256: str
+    model_sha256: str
+    """Of model.onnx as the run left it."""
+    class_mix: dict[str, float] = {}
+    """The estimated share of each class in the roll."""
+    changed_share: float = 0.0
+    """The share of the roll that the run's model labels differently from the shipped one."""
+    seconds: float
+    curves: dict[str, list[float]] = {}
+    """Losses, by epoch."""

@@ -1,0 +1,1 @@
+"""Predicting with a model, and scoring it on labelled photos."""

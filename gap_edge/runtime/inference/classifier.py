@@ -1,0 +1,128 @@
+"""Label photos with an adapted model, or with a bundle's model as shipped."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import tee
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import onnxruntime
+
+from gap_edge.bundle import wire
+from gap_edge.bundle.reader import Bundle
+from gap_edge.errors import BundleError, InputError, PhotoError
+from gap_edge.interpreter.sessions import available_cores, open_session, running, session_options
+from gap_edge.photos import Photo, Preprocessing, load, load_many
+from gap_edge.photos.skipped import Skipped
+from gap_edge.runtime.folder.model_file import model_parts
+from gap_edge.runtime.folder.output import MODEL
+from gap_edge.runtime.roll.items import Photos, expand, name_of
+from gap_edge.storage import StrPath
+
+
+@dataclass(frozen=True)
+class Prediction:
+    classes: tuple[str, ...]
+    probabilities: np.ndarray
+
+    @property
+    def label(self) -> str:
+        return self.classes[self.probabilities.argmax()]
+
+    @property
+    def confidence(self) -> float:
+        return float(self.probabilities.max())
+
+    def top(self, count: int) -> list[tuple[str, float]]:
+        """The likeliest classes, each with its probability."""
+        order = np.argsort(-self.probabilities, kind="stable")[:count]
+        return [(self.classes[index], float(self.probabilities[index])) for index in order]
+
+
+@dataclass(frozen=True)
+class LoadedModel:
+    path: Path
+    stamp: tuple[int, int, int]
+    session: onnxruntime.InferenceSession
+    classes: tuple[str, ...]
+    preprocessing: Preprocessing
+    metadata: dict[str, str]
+
+    def predict(self, image: np.ndarray) -> Prediction:
+        with running(str(self.path)):
+            (probabilities,) = self.session.run(["probabilities"], {"images": image[None]})
+            return Prediction(self.classes, probabilities.reshape(len(self.classes)))
+
+
+class Classifier:
+    """Predicts from any thread, also while a run is adapting the same folder."""
+
+    def __init__(self, model: StrPath = "adapted", threads: int | None = None) -> None:
+        """`model` is an adapted folder, its model.onnx, or a bundle."""
+        self._path = Path(model) / MODEL if Path(model).is_dir() else Path(model)
+        self._threads = threads or available_cores()
+        self.model = _load(self._path, self._threads)
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.model.classes
+
+    def predict(self, photo: Photo) -> Prediction:
+        """Raises PhotoError if the photo cannot be read."""
+        model = self.model
+        return model.predict(load(photo, model.preprocessing))
+
+    def predict_many(self, photos: Photos) -> Iterator[tuple[str, Prediction] | Skipped]:
+        """Each photo's name and prediction, in order. The next ones decode meanwhile."""
+        model = self.model
+        named, decoded = tee(expand(photos))
+        with closing(load_many(decoded, model.preprocessing, self._threads)) as images:
+            for index, (photo, image) in enumerate(zip(named, images, strict=True)):
+                name = name_of(photo, index)
+                if isinstance(image, PhotoError):
+                    yield Skipped.of(name, image)
+                else:
+                    yield name, model.predict(image)
+
+    def refresh(self) -> bool:
+        """Switch to the model now on disk, if it has changed. On an error the old one stays."""
+        if _stamp(self._path) == self.model.stamp:
+            return False
+        self.model = _load(self._path, self._threads)
+        return True
+
+
+def _stamp(path: Path) -> tuple[int, int, int]:
+    try:
+        status = path.stat()
+    except OSError as error:
+        raise InputError(
+            f"There is no model at {path}: {error.strerror}. Run `gap-edge adapt`, or name a "
+            "bundle or an adapted folder with --model."
+        ) from error
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _load(path: Path, threads: int) -> LoadedModel:
+    stamp = _stamp(path)
+    if path.suffix.lower() != ".onnx":
+        with Bundle(path) as bundle:
+            content = b"".join(model_parts(bundle))
+    else:
+        with running(str(path)):
+            content = path.read_bytes()
+    try:
+        wire.require_self_contained(memoryview(content))
+        metadata = wire.read_metadata(memoryview(content))
+        classes = msgspec.json.decode(metadata.get("classes", ""), type=tuple[str, ...])
+        preprocessing = msgspec.json.decode(metadata.get("preprocessing", ""), type=Preprocessing)
+    except (BundleError, msgspec.DecodeError) as error:
+        raise BundleError(
+            f"{path} is damaged, or is not a model that gap-edge wrote ({error}). "
+            "Run `gap-edge rollback` or adapt again."
+        ) from error
+    with running(str(path)):
+        session = open_session(content, session_options(threads))
+    return LoadedModel(path, stamp, session, classes, preprocessing, metadata)

@@ -1,0 +1,1 @@
+"""Which photos a run uses, their cached activations, and added frames."""

@@ -1,0 +1,1 @@
+"""Take a network apart: its head, its frozen prefix and the tail that learns."""

@@ -1,0 +1,98 @@
+"""Cut a backbone into a frozen prefix and a tail that learns."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor, fx, nn
+
+from gap_edge.surgery.capture import modules_of
+from gap_edge.surgery.stretch import Ops, Stretch, StretchRun
+from gap_edge.surgery.tail import Tail
+
+Depth = Literal["bottleneck", "tail", "all"]
+
+aten = torch.ops.aten
+_CONVOLUTIONS = (aten.conv2d.default, aten.conv2d.padding)
+_POOLS = (aten.max_pool2d.default, aten.avg_pool2d.default)
+_TAIL_BRANCHES = 4  # two transformer blocks, each with an attention and an MLP branch
+
+
+class Cut(NamedTuple):
+    prefix: nn.Module
+    tail: Tail
+
+
+def cut(backbone: nn.Module, image_shape: Sequence[int], depth: Depth) -> Cut:
+    """Cut where only one activation is live. Both parts share the backbone's tensors."""
+    ops = Ops(backbone, image_shape)
+    images, features = ops.nodes[0], ops.features
+    match depth:
+        case "bottleneck":
+            point = features
+        case "tail":
+            start = _last_stage(ops) or _last_blocks(ops)
+            point = ops.nodes[max(index for index in ops.cut_points() if index < start)]
+        case "all":
+            point = images
+    return Cut(Prefix(ops.stretch(images, point)), Tail(ops.stretch(point, features)))
+
+
+class Prefix(nn.Module):
+    """From images to activations, always with frozen statistics and no dropout."""
+
+    def __init__(self, stretch: Stretch) -> None:
+        super().__init__()
+        self._stretch = stretch
+        for index, tensor in enumerate(stretch.tensors.values()):
+            held = tensor if isinstance(tensor, nn.Parameter) else nn.Buffer(tensor)
+            setattr(self, f"tensor{index}", held)
+        self.eval()
+
+    def forward(self, images: Tensor) -> Tensor:
+        names = enumerate(self._stretch.tensors)
+        tensors = {name: getattr(self, f"tensor{index}") for index, name in names}
+        return StretchRun(self._stretch, tensors).run(images)
+
+
+def _last_stage(ops: Ops) -> int | None:
+    """Where the block that does the final downsampling starts, if an earlier one downsamples too.
+
+    That block is the outermost module that downsamples to no other size. A pooling layer that
+    stands alone belongs with the convolution before it.
+    """
+    sizes = {node: node.meta["val"].shape[2:] for node in ops.nodes if _downsamples(node)}
+    if len(sizes) < 2:
+        return None
+    last = list(sizes)[-1]
+    earlier = {name for node in sizes if sizes[node] != sizes[last] for name in modules_of(node)}
+    block = next((name for name in modules_of(last) if name not in earlier), None)
+    end = start = ops.nodes.index(last)
+    while block in modules_of(ops.nodes[start - 1]):
+        start -= 1
+    if not any(map(ops.has_weights, ops.nodes[start : end + 1])):
+        convs = (i for i in range(start) if ops.nodes[i].target in _CONVOLUTIONS)
+        return max(convs, default=None)
+    return start
+
+
+def _last_blocks(ops: Ops) -> int:
+    """Where the last few residual branches start, or the last layer if there are none."""
+    weighted = {
+        start + 1: sum(map(ops.has_weights, ops.nodes[start + 1 : end + 1]))
+        for start, end in pairwise(ops.cut_points())
+    }
+    branches = [start for start, count in weighted.items() if count > 1]
+    layers = [start for start, count in weighted.items() if count]
+    return (branches[-_TAIL_BRANCHES:] or layers[-1:] or [len(ops.nodes)])[0]
+
+
+def _downsamples(node: fx.Node) -> bool:
+    if node.target is aten.conv2d.default:
+        stride = node.args[3] if len(node.args) > 3 else [1]
+        return isinstance(stride, list) and set(stride) != {1}
+    if node.target in _POOLS:
+        before, after = (n.meta["val"].shape[2:] for n in (node.all_input_nodes[0], node))
+        return before != after and after != (1, 1)  # Global pooling ends a stage and starts none.
+    return False
