@@ -89,6 +89,8 @@ class Manifest(msgspec.Struct, frozen=True):
     methods: Annotated[dict[str, Method], msgspec.Meta(min_length=1)]
     members: dict[str, str]
     """The SHA-256 of every other member."""
+    assumed: tuple[str, ...] = ()
+    """What export took for granted about the model, in sentences for its owner."""
 
     @property
     def engine(self) -> EngineName:

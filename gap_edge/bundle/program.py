@@ -73,6 +73,8 @@ class Method(msgspec.Struct, frozen=True):
     min_batch_size: Count = 1
     options: tuple[Literal["prior", "check"], ...] = ()
     """What a user may tell this method."""
+    revision: Count = 1
+    """Rises when the method changes so much that a host must tell the two apart."""
 
     def stages(self) -> list[Run | Sweep | Epoch]:
         return [stage for block in self.blocks for stage in block.stages]

@@ -57,6 +57,7 @@ class Parts:
     backbone: nn.Module
     bottleneck: Bottleneck | None
     head: nn.Linear
+    assumed: tuple[str, ...] = ()
 
     @torch.no_grad()
     def logits(self, images: torch.Tensor) -> torch.Tensor:
@@ -123,6 +124,7 @@ def assemble(
             graphs=graphs,
             methods={name: recipe.method for name, recipe in methods.items()},
             members=writer.members,
+            assumed=parts.assumed,
         )
         writer.finish(manifest)
         file.flush()
