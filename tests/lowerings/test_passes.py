@@ -92,7 +92,7 @@ def scaled(d):
 
 
 CASES = {
-    lowerings.fold_batch_norm: batch_norm,
+    lowerings.batch_norm_as_scale: batch_norm,
     lowerings.pool_before_relu: pooled_relu,
     lowerings.pointwise_as_gemm: pointwise,
     lowerings.depthwise_as_matrix: depthwise(5, 8),

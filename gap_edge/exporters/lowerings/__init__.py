@@ -6,7 +6,7 @@ import onnx_ir as ir
 from onnx_ir.passes.common import CommonSubexpressionEliminationPass
 
 from gap_edge.exporters.lowerings.activations import pool_before_relu, recompute_hard_swish
-from gap_edge.exporters.lowerings.batch_norm import fold_batch_norm
+from gap_edge.exporters.lowerings.batch_norm import batch_norm_as_scale
 from gap_edge.exporters.lowerings.depthwise import (
     depthwise_as_bands,
     depthwise_as_matrix,
@@ -20,7 +20,7 @@ from gap_edge.exporters.lowerings.transposes import merge_transposed_axes, sink_
 from gap_edge.exporters.lowerings.winograd import winograd
 
 PASSES: tuple[Lowering, ...] = (
-    fold_batch_norm,
+    batch_norm_as_scale,
     pool_before_relu,
     pointwise_as_gemm,
     depthwise_as_matrix,

@@ -10,7 +10,7 @@ from gap_edge.exporters.autodiff.op import Op, dims, producer, used_once
 USUAL_BATCH = 16
 
 
-def fold_batch_norm(g: Builder, op: Op) -> Value | None:
+def batch_norm_as_scale(g: Builder, op: Op) -> Value | None:
     """Scale the weights of the convolution before it, or the map itself, whichever is smaller."""
     if op.type != "BatchNormalization" or op.attribute("training_mode"):
         return None
