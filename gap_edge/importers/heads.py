@@ -12,13 +12,13 @@ _BATCH_NORM = {"weight", "bias", "running_mean", "running_var"}
 
 
 @dataclass(frozen=True)
-class Head:
+class SavedHead:
     """Linear and BatchNorm layers in order, each by the name it was saved under."""
 
     layers: dict[str, StateDict]
 
     @classmethod
-    def parse(cls, tensors: StateDict, width: int) -> "Head | None":
+    def parse(cls, tensors: StateDict, width: int) -> "SavedHead | None":
         """The head that these tensors make, if they lead from `width` features to logits."""
         layers: dict[str, StateDict] = defaultdict(dict)
         for key, tensor in tensors.items():

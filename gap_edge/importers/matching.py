@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from gap_edge.importers.contents import StateDict
-from gap_edge.importers.heads import Head
+from gap_edge.importers.heads import SavedHead
 from gap_edge.importers.outline import outline
 from gap_edge.models.architectures import AUXILIARY_HEADS, Architecture
 
@@ -22,7 +22,7 @@ class Match:
     architecture: Architecture
     body: StateDict
     head_site: str
-    head: Head | None
+    head: SavedHead | None
     ignored: list[str]
     missing: list[str]
     unexpected: list[str]
@@ -70,7 +70,7 @@ def _match_at(architecture: Architecture, tensors: StateDict, prefix: str, site:
     # A wrapper may keep the head beside a backbone that has none.
     in_place = {key: tensor for key, tensor in rest.items() if key.startswith(f"{prefix}{site}.")}
     head_tensors = in_place or (rest if _one_module(rest) else {})
-    head = Head.parse(head_tensors, expected.head_sites[site])
+    head = SavedHead.parse(head_tensors, expected.head_sites[site])
     missing = [key for key in shapes if key not in body]
     if head is None:
         missing.append(f"a head of linear layers on {expected.head_sites[site]} features ({site})")
