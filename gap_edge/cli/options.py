@@ -24,6 +24,7 @@ adapted_folder = click.option("--model", type=PATH, default="adapted", help="An 
 labelled_images = click.option(
     "--images", type=PATH, required=True, help="A folder with one folder of images per class."
 )
+threads = click.option("--threads", type=COUNT, help="[default: all cores]")
 cache_dir = click.option(
     "--cache-dir",
     type=PATH,
@@ -42,6 +43,19 @@ class Size(click.ParamType):
             self.fail(f"{value!r} is not a size. Write one like 300MB or 1.5GiB.", param, ctx)
         number, unit, binary = match.groups()
         return int(float(number) * (1024 if binary else 1000) ** ("kmgt".index(unit) + 1))
+
+
+class Share(click.ParamType):
+    name = "share"
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float:
+        match = re.fullmatch(r"(\d*[.,]?\d+)\s*(%?)", str(value).strip())
+        share = float(match[1].replace(",", ".") + ("e-2" if match[2] else "")) if match else None
+        if share is None or share > 1:
+            self.fail(f"{value!r} is not from 0 to 1. Write it like 0.9 or 90%.", param, ctx)
+        return share
 
 
 @contextmanager

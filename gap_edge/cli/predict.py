@@ -11,11 +11,12 @@ from gap_edge.errors import InputError
 @click.option("--images", type=options.PATH, required=True, help="A photo or a folder of photos.")
 @options.model
 @click.option("--top-k", type=options.COUNT, default=1, help="How many classes to give.")
+@options.threads
 @options.as_json
-def command(images: Path, model: Path, top_k: int, as_json: bool) -> None:
+def command(images: Path, model: Path, top_k: int, threads: int | None, as_json: bool) -> None:
     """Label photos, one a line."""
     labelled = 0
-    for result in Classifier(model).predict_many(images):
+    for result in Classifier(model, threads).predict_many(images):
         if isinstance(result, Skipped):
             terminal.warn_skipped([result])
             continue
@@ -23,7 +24,8 @@ def command(images: Path, model: Path, top_k: int, as_json: bool) -> None:
         path, prediction = result
         top = [{"label": label, "confidence": share} for label, share in prediction.top(top_k)]
         if as_json:
-            terminal.say_json({"path": path, **top[0], **({"top": top} if top_k > 1 else {})})
+            line = {"path": path, **top[0], "known": prediction.known}
+            terminal.say_json(line | {"top": top} if top_k > 1 else line)
         else:
             terminal.say(path, *(f"{each['label']} ({each['confidence']:.1%})" for each in top))
     if not labelled:

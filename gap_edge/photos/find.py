@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gap_edge.errors import InputError
 from gap_edge.photos import formats
-from gap_edge.photos.names import match_classes
+from gap_edge.photos.names import match_classes, means_none
 
 # These are listed unopened, so that a damaged one is reported instead of being overlooked.
 PHOTO_SUFFIXES = {
@@ -40,24 +40,37 @@ def find_photos(folder: str | os.PathLike[str]) -> list[Path]:
 
 
 def find_labelled(folder: str | os.PathLike[str]) -> dict[str, list[Path]]:
-    """The photos of each class, from one folder per class. Folders with no photo are left out."""
-    root = Path(folder)
+    """The photos of each class, from one folder per class. `_other` is no class."""
+    return _split_other(Path(folder), classes=())[0]
+
+
+def find_by_label(
+    folder: str | os.PathLike[str], classes: Sequence[str], *, other: bool = False
+) -> dict[int, list[Path]]:
+    """The same, under each folder's place in `classes`.
+
+    With `other`, the photos that show none of the classes come too, under `len(classes)`.
+    """
+    folders, foreign = _split_other(Path(folder), classes)
+    by_label = dict(zip(match_classes(folders, classes), folders.values(), strict=True))
+    return by_label | {len(classes): foreign} if other and foreign else by_label
+
+
+def _split_other(root: Path, classes: Sequence[str]) -> tuple[dict[str, list[Path]], list[Path]]:
+    """The class folders that hold photos, and the photos of `_other`."""
     # A folder called "thumbs" is a class at this level.
     folders = [Path(entry) for entry in _list_root(root) if _is_folder(entry)]
     found = {path.name: sorted(_walk(path)) for path in folders if not _leads_above(path, root)}
     labelled = {name: photos for name, photos in found.items() if photos}
+    others = [name for name in labelled if means_none(name, labelled, classes)]
+    foreign = [photo for name in others for photo in labelled.pop(name)]
     if not labelled:
+        beside = f", apart from {others[0]}" if others else ""
         raise InputError(
-            f"{root} has no class folders with photos in them. Put each class's photos in a "
-            f"folder named after it, such as {root / 'mug' / '1.jpg'}."
+            f"{root} has no class folders with photos in them{beside}. Put each class's photos in "
+            f"a folder named after it, such as {root / 'mug' / '1.jpg'}."
         )
-    return labelled
-
-
-def find_by_label(folder: str | os.PathLike[str], classes: Sequence[str]) -> dict[int, list[Path]]:
-    """The same, under each folder's place in `classes`."""
-    folders = find_labelled(folder)
-    return dict(zip(match_classes(folders, classes), folders.values(), strict=True))
+    return labelled, foreign
 
 
 def _list_root(root: Path) -> list[os.DirEntry[str]]:

@@ -8,6 +8,9 @@ from collections.abc import Iterable, Sequence
 
 from gap_edge.errors import InputError
 
+OTHER = "_other"
+"""The class folder for photos that show none of the classes."""
+
 _MOST_SHOWN = 8
 
 
@@ -40,6 +43,15 @@ def match_classes(names: Iterable[str], classes: Sequence[str]) -> list[int]:
     return indices
 
 
+def means_none(name: str, folders: Iterable[str], classes: Sequence[str]) -> bool:
+    """Whether the folder `name`, one of `folders`, is `_other` and not a class of the model."""
+    if name.strip().casefold() != OTHER or name in classes:
+        return False
+    # It is also a way to type a class called "other", unless that class has a folder of its own.
+    rivals = {loose_name(folder) for folder in folders if folder != name}
+    return loose_name(name) not in set(map(loose_name, classes)) - rivals
+
+
 def loose_name(name: str) -> str:
     """The same for all the ways to type one name."""
     return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
@@ -54,6 +66,8 @@ def _explain(unknown: Sequence[str], classes: Sequence[str]) -> str:
         )
     close = difflib.get_close_matches(unknown[0], classes, n=1)
     hint = f" Is {unknown[0]!r} meant to be {close[0]!r}?" if close else ""
+    if not close and difflib.get_close_matches(loose_name(unknown[0]), [loose_name(OTHER)]):
+        hint = f" A folder of photos that show none of the classes is named {OTHER}."
     return f"{problem}{hint} Use the model's names: {_some(classes)}."
 
 

@@ -4,7 +4,7 @@ import unicodedata
 import pytest
 
 from gap_edge.errors import InputError
-from gap_edge.photos import find_labelled, find_photos, match_classes
+from gap_edge.photos import find_by_label, find_labelled, find_photos, match_classes
 
 JPEG = b"\xff\xd8\xff\xe0"
 
@@ -88,6 +88,32 @@ def test_each_folder_with_photos_is_a_class(tmp_path):
     }
 
 
+@pytest.mark.parametrize(
+    ("classes", "labels"),
+    [
+        (["bike", "mug"], {"mug": 1, "_other": 2}),
+        (["bike", "mug"], {"mug": 1, "_Other": 2}),
+        (["_other", "mug"], {"mug": 1, "_other": 0}),
+        (["Other", "mug"], {"mug": 1, "_other": 0}),
+        (["other", "mug"], {"mug": 1, "other": 0, "_other": 2}),
+    ],
+)
+def test_other_is_none_of_the_classes_unless_the_model_has_it(tmp_path, classes, labels):
+    fill(tmp_path, {f"{name}/a.jpg": JPEG for name in labels})
+    expected = {label: [tmp_path / name / "a.jpg"] for name, label in labels.items()}
+    assert find_by_label(tmp_path, classes, other=True) == expected
+    expected.pop(len(classes), None)
+    assert find_by_label(tmp_path, classes) == expected
+
+
+def test_other_is_no_class_to_train(tmp_path):
+    fill(tmp_path, {"_other/a.jpg": JPEG})
+    with pytest.raises(InputError, match="apart from _other"):
+        find_labelled(tmp_path)
+    fill(tmp_path, {"other/a.jpg": JPEG})
+    assert list(find_labelled(tmp_path)) == ["other"]
+
+
 def test_class_names_match_however_they_are_typed():
     typed = ["Back Pack", unicodedata.normalize("NFD", "café"), "a", "A"]
     assert match_classes(typed, ["A", "a", "café", "back_pack"]) == [3, 2, 1, 0]
@@ -97,6 +123,7 @@ def test_class_names_match_however_they_are_typed():
     ("names", "classes", "cause"),
     [
         (["mugs"], ["bike", "mug"], "'mugs' meant to be 'mug'"),
+        (["Others"], ["bike", "mug"], "is named _other"),
         (["mug"], ["0", "1"], "--classes"),
         (["Mug", "mug"], ["bike", "mug"], "both mean"),
         (["a b"], ["a_b", "a-b"], "no class named 'a b'"),

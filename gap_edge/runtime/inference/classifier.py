@@ -26,6 +26,8 @@ from gap_edge.storage import StrPath
 class Prediction:
     classes: tuple[str, ...]
     probabilities: np.ndarray
+    known: float | None = None
+    """From 0 to 1, how likely the photo is to show any of the classes. Older models cannot say."""
 
     @property
     def label(self) -> str:
@@ -51,9 +53,14 @@ class LoadedModel:
     metadata: dict[str, str]
 
     def predict(self, image: np.ndarray) -> Prediction:
+        names = [output.name for output in self.session.get_outputs()]
         with running(str(self.path)):
-            (probabilities,) = self.session.run(["probabilities"], {"images": image[None]})
-            return Prediction(self.classes, probabilities.reshape(len(self.classes)))
+            outputs = dict(
+                zip(names, self.session.run(names, {"images": image[None]}), strict=True)
+            )
+            probabilities = outputs["probabilities"].reshape(len(self.classes))
+            known = outputs["known"].item() if "known" in outputs else None
+        return Prediction(self.classes, probabilities, known)
 
 
 class Classifier:
