@@ -13,14 +13,20 @@ from gap_edge.cli import options, terminal
 @click.option(
     "--threshold", type=options.Share(), help="Count the photos with at least this confidence."
 )
+@options.every
 @options.threads
 @options.as_json
 def command(
-    images: Path, model: Path, threshold: float | None, threads: int | None, as_json: bool
+    images: Path,
+    model: Path,
+    threshold: float | None,
+    every: float,
+    threads: int | None,
+    as_json: bool,
 ) -> None:
     """Score a model on labelled photos. A folder named _other holds those of no class."""
     with terminal.progress_bar() as on_progress:
-        result = evaluate(images, model, on_progress, threads=threads)
+        result = evaluate(images, model, on_progress, threads=threads, every=every)
     terminal.warn_skipped(result.skipped)
     if as_json:
         terminal.say_json(_fields(result, threshold))

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from gap_edge.errors import MissingDependencyError
+from gap_edge.photos import DEFAULT_EVERY
 
 PATH = click.Path(path_type=Path, readable=False)
 FILE_TO_WRITE = click.Path(path_type=Path, dir_okay=False, readable=False)
@@ -25,6 +26,13 @@ labelled_images = click.option(
     "--images", type=PATH, required=True, help="A folder with one folder of images per class."
 )
 threads = click.option("--threads", type=COUNT, help="[default: all cores]")
+every = click.option(
+    "--every",
+    type=click.FloatRange(min=0, min_open=True),
+    default=DEFAULT_EVERY,
+    metavar="SECONDS",
+    help="How far apart the frames taken from a video clip are.",
+)
 cache_dir = click.option(
     "--cache-dir",
     type=PATH,

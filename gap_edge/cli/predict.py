@@ -8,15 +8,18 @@ from gap_edge.errors import InputError
 
 
 @click.command("predict")
-@click.option("--images", type=options.PATH, required=True, help="A photo or a folder of photos.")
+@click.option("--images", type=options.PATH, required=True, help="A photo, a clip or a folder.")
 @options.model
 @click.option("--top-k", type=options.COUNT, default=1, help="How many classes to give.")
+@options.every
 @options.threads
 @options.as_json
-def command(images: Path, model: Path, top_k: int, threads: int | None, as_json: bool) -> None:
+def command(
+    images: Path, model: Path, top_k: int, every: float, threads: int | None, as_json: bool
+) -> None:
     """Label photos, one a line."""
     labelled = 0
-    for result in Classifier(model, threads).predict_many(images):
+    for result in Classifier(model, threads).predict_many(images, every=every):
         if isinstance(result, Skipped):
             terminal.warn_skipped([result])
             continue

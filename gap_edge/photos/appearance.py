@@ -2,6 +2,7 @@
 
 import functools
 import io
+import itertools
 
 import numpy as np
 from PIL import ExifTags, Image, ImageCms
@@ -16,12 +17,16 @@ _TURNS = {
     8: Image.Transpose.ROTATE_90,
 }
 _SIDEWAYS = {_TURNS[orientation] for orientation in (5, 6, 7, 8)}
+_EXIF_BLOCKS = ("exif", "Raw profile type exif")
 
 
 def upright_turn(image: Image.Image) -> Image.Transpose | None:
     """The turn that the EXIF orientation asks for, if any."""
+    # Asked directly, Pillow falls back on XMP's orientation, which browsers ignore.
+    exif_only = Image.Image()
+    exif_only.info = {key: image.info[key] for key in _EXIF_BLOCKS if key in image.info}
     try:
-        return _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+        return _TURNS.get(exif_only.getexif().get(ExifTags.Base.Orientation, 1))
     except Exception:  # viewers show a photo whose EXIF block is damaged, however it is damaged
         return None
 
@@ -43,6 +48,8 @@ def opaque_8_bit(image: Image.Image) -> Image.Image:
     if not image.has_transparency_data:
         return image.convert("RGB")
     layer = image if image.mode == "RGBA" else image.convert("RGBA")
+    if layer.getbbox(alpha_only=True) is None:  # renderers and frame buffers leave alpha unset
+        return layer.convert("RGB")
     page = Image.new("RGB", image.size, "white")
     page.paste(layer, mask=layer)
     return page
@@ -50,7 +57,7 @@ def opaque_8_bit(image: Image.Image) -> Image.Image:
 
 def to_srgb(image: Image.Image, profile: object) -> Image.Image:
     """Apply an embedded ICC profile, such as a phone's Display P3."""
-    if image.mode == "L" or not isinstance(profile, bytes):
+    if not isinstance(profile, bytes):
         return image
     transform = _transform_to_srgb(profile, image.mode)
     return image if transform is None else transform.apply(image)
@@ -58,8 +65,12 @@ def to_srgb(image: Image.Image, profile: object) -> Image.Image:
 
 def _deep_grey_to_8_bit(image: Image.Image) -> Image.Image:
     values = np.asarray(image)
-    if image.mode.startswith("I;16"):
-        return Image.fromarray((values >> 8).astype(np.uint8))
+    if image.mode.startswith("I;16") or image.format == "PPM":
+        tags = getattr(image, "tag_v2", {})
+        bits = tags.get(ExifTags.Base.BitsPerSample, (16,))[0]
+        levels = (values >> (bits - 8)).astype(np.uint8)
+        zero_is_white = tags.get(ExifTags.Base.PhotometricInterpretation) == 0
+        return Image.fromarray(~levels if zero_is_white else levels)
     # 32-bit pixels state no white level, so take the least of the usual ones that holds them.
     values = np.nan_to_num(values.astype(np.float32), copy=False, posinf=0, neginf=0)
     peak = float(values.max())
@@ -71,8 +82,15 @@ def _deep_grey_to_8_bit(image: Image.Image) -> Image.Image:
 def _transform_to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
     try:
         source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
-        if (source.profile.profile_description or "").startswith("sRGB"):
-            return None
-        return ImageCms.buildTransform(source, ImageCms.createProfile("sRGB"), mode, "RGB")
+        transform = ImageCms.buildTransform(source, ImageCms.createProfile("sRGB"), mode, "RGB")
     except (OSError, ValueError, ImageCms.PyCMSError):
         return None  # viewers also ignore a profile that is damaged or made for other channels
+    return None if _only_rounds(transform, mode) else transform
+
+
+def _only_rounds(transform: ImageCms.ImageCmsTransform, mode: str) -> bool:
+    """Whether the profile is sRGB already, which its name does not tell."""
+    colours = list(itertools.product(range(0, 256, 51), repeat=Image.getmodebands(mode)))
+    chart = Image.frombytes(mode, (len(colours), 1), np.array(colours, np.uint8).tobytes())
+    moved = np.asarray(transform.apply(chart), int) - np.asarray(chart.convert("RGB"))
+    return bool(np.abs(moved).max() <= 1)

@@ -2,48 +2,82 @@
 
 import os
 import stat
+from collections.abc import Callable
 from pathlib import Path
-from typing import BinaryIO, TypeAlias
+from typing import BinaryIO, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 from PIL import Image, JpegImagePlugin
 
-from gap_edge.errors import PhotoError
-from gap_edge.photos import appearance, formats, limits
+from gap_edge.errors import MissingDependencyError, PhotoError
+from gap_edge.photos import appearance, formats, limits, pixels
+from gap_edge.photos.clips import ClipReader, Still
 from gap_edge.photos.preprocessing import Preprocessing
 
-Photo: TypeAlias = str | os.PathLike[str] | Image.Image | np.ndarray
-"""A file, a Pillow image, or a uint8 array of shape (H, W) or (H, W, 1, 3 or 4) in RGB(A) order."""
+Photo: TypeAlias = str | os.PathLike[str] | Still | Image.Image | np.ndarray
+"""A file, a clip's frame, a Pillow image, or a uint8 array: (H, W) or (H, W, 1, 3 or 4), RGB(A)."""
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 # The JPEG decoder's own scaling is a crude filter, so leave the last halving to the real one.
 _DRAFT_MARGIN = 2
 
 
-def load(photo: Photo, preprocessing: Preprocessing, budget: int | None = None) -> np.ndarray:
+def load(
+    photo: Photo, preprocessing: Preprocessing, budget: int | None = None, threads: int = 1
+) -> np.ndarray:
     """The float32 (channels, height, width) input for a photo, or a PhotoError with the reason.
 
     A file whose decoding would take more than `budget` bytes is refused from its header.
     """
+    result = with_reason(Decoder(preprocessing, budget, threads).decode, photo)
+    if isinstance(result, PhotoError):
+        raise result
+    return result
+
+
+def with_reason(
+    read: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
+) -> Result | PhotoError:
+    """The result, or why there is none. A traceback would keep the half-decoded picture alive."""
     try:
-        if isinstance(photo, str | os.PathLike):
-            return _load_file(Path(photo), preprocessing, budget)
-        image = photo if isinstance(photo, Image.Image) else _from_array(photo)
-        limits.check_pixels(image.size, limits.MAX_JPEG_PIXELS, "a picture in memory")
-        return preprocessing.apply(image)
-    except PhotoError:
-        raise
+        return read(*args, **kwargs)
+    except PhotoError as error:
+        return type(error)(str(error))
+    except MissingDependencyError as error:
+        return PhotoError(str(error))
     except MemoryError:
-        reason = "not enough memory to decode it"
+        return PhotoError("not enough memory to decode it")
     except Exception as error:  # decoders raise nearly every type there is on damaged files
         if isinstance(error, OSError) and error.strerror:
-            reason = f"cannot be read: {error.strerror.lower()}"
+            return PhotoError(f"cannot be read: {error.strerror.lower()}")
+        detail = " ".join(str(error).split()) or type(error).__name__
+        return PhotoError(f"damaged or truncated: {detail}")
+
+
+class Decoder:
+    """Decodes within a budget of bytes and of threads. Give it stills from one thread only."""
+
+    def __init__(self, preprocessing: Preprocessing, budget: int | None, threads: int) -> None:
+        self._preprocessing, self._budget, self._threads = preprocessing, budget, threads
+        self._clips = ClipReader(threads)
+
+    def decode(self, photo: Photo) -> np.ndarray:
+        if isinstance(photo, Still):
+            photo = self._clips.read(photo, self._budget)
         else:
-            reason = f"damaged or truncated: {' '.join(str(error).split()) or type(error).__name__}"
-    # Raised out here, since a chained traceback would keep the half-decoded picture alive.
-    raise PhotoError(reason)
+            self._clips.close()
+        if isinstance(photo, str | os.PathLike):
+            return _load_file(Path(photo), self._preprocessing, self._budget, self._threads)
+        image = photo if isinstance(photo, Image.Image) else pixels.to_image(photo)
+        limits.check_pixels(image.size, limits.MAX_JPEG_PIXELS, "a picture in memory")
+        return self._preprocessing.apply(image)
 
 
-def _load_file(path: Path, preprocessing: Preprocessing, budget: int | None) -> np.ndarray:
+def _load_file(
+    path: Path, preprocessing: Preprocessing, budget: int | None, threads: int
+) -> np.ndarray:
     status = path.stat()
     if not stat.S_ISREG(status.st_mode):
         raise PhotoError("not a regular file")
@@ -52,7 +86,7 @@ def _load_file(path: Path, preprocessing: Preprocessing, budget: int | None) -> 
         name = formats.format_of(file)
         held = limits.file_bytes(name, status.st_size)
         limits.check_budget(held, budget)
-        image = formats.open_image(file, name)
+        image = formats.open_image(file, name, threads)
         full_size = image.size
         extent: tuple[float, float] = full_size
         if isinstance(image, JpegImagePlugin.JpegImageFile):
@@ -75,14 +109,3 @@ def _draft(
     width, height = preprocessing.scaled_size(image.size, sideways)
     drafted = image.draft(None, (_DRAFT_MARGIN * width, _DRAFT_MARGIN * height))
     return (drafted[1][2:] if drafted else image.size), held
-
-
-def _from_array(array: object) -> Image.Image:
-    if not isinstance(array, np.ndarray):
-        raise PhotoError(f"a {type(array).__name__}; give a path, a Pillow image or a NumPy array")
-    if array.dtype != np.uint8 or array.ndim < 2 or array.shape[2:] not in ((), (1,), (3,), (4,)):
-        raise PhotoError(
-            f"a {array.dtype} array of shape {array.shape}; give uint8 of shape (height, width) "
-            "or (height, width, channels), with 1, 3 or 4 channels in RGB(A) order"
-        )
-    return Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array)

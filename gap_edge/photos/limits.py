@@ -12,6 +12,8 @@ MAX_JPEG_PIXELS = 256_000_000  # a baseline JPEG streams through the decoder at 
 MAX_PIXELS = 80_000_000  # any other photo is held whole
 MAX_SIDE = 65_535
 MAX_FILE_BYTES = 512_000_000
+MAX_PROFILE_BYTES = 16_000_000
+MAX_CLIP_HOURS = 48
 
 # Bytes per pixel that a decoder holds beside Pillow's copy of the picture. These decoders also
 # hold the whole file.
@@ -34,6 +36,13 @@ def check_file_size(size: int) -> None:
     if size > MAX_FILE_BYTES:
         raise PhotoError(
             f"a file of {size / 1e6:.0f} MB, past the limit of {MAX_FILE_BYTES / 1e6:.0f} MB"
+        )
+
+
+def check_clip_length(seconds: float) -> None:
+    if seconds > 3600 * MAX_CLIP_HOURS:
+        raise PhotoError(
+            f"a clip of {seconds / 3600:,.0f} hours, past the limit of {MAX_CLIP_HOURS} hours"
         )
 
 
@@ -62,6 +71,11 @@ def coefficient_bytes(image: JpegImagePlugin.JpegImageFile, file: BinaryIO) -> i
 def file_bytes(format_name: str, file_size: int) -> int:
     """What a decoder holds of the file itself, from the moment that it is opened."""
     return 2 * file_size if format_name in _WORKING_BYTES else 0
+
+
+def clip_bytes(size: tuple[int, int], threads: int) -> int:
+    """An upper estimate: a video decoder holds earlier frames, and more for each thread."""
+    return (40 + 6 * threads) * size[0] * size[1]
 
 
 def pixel_bytes(format_name: str, image: Image.Image, scaled_size: tuple[int, int]) -> int:

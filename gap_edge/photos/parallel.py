@@ -1,7 +1,8 @@
 """Decode photos on several threads, within a budget of memory.
 
 The allocator keeps, for each thread, the most memory that it ever held. Taking turns would
-therefore not bound the total, so every large photo goes to the same thread.
+therefore not bound the total, so every large photo goes to the same thread. So do the stills
+of clips, which are read in order.
 """
 
 from collections import deque
@@ -11,7 +12,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import numpy as np
 
 from gap_edge.errors import PhotoError
-from gap_edge.photos.decode import Photo, load
+from gap_edge.photos.clips import Still
+from gap_edge.photos.decode import Decoder, Photo, with_reason
 from gap_edge.photos.limits import OverBudget
 from gap_edge.photos.preprocessing import Preprocessing
 
@@ -31,28 +33,26 @@ def load_many(
     Up to `workers` small photos are decoded at once, and one large one. Together they stay within
     `decode_budget` bytes, of which small ones get at most a quarter. A larger photo is refused.
     """
-    workers, large_budget = _share(workers, decode_budget)
+    threads = max(1, min(workers, MAX_WORKERS))
+    workers, large_budget = _share(threads, decode_budget)
     small = ThreadPoolExecutor(workers, "gap-edge-decode")
     large = ThreadPoolExecutor(1, "gap-edge-decode-large")
+    decode_small = Decoder(preprocessing, SMALL_PHOTO_BYTES, threads=1).decode
+    decode_large = Decoder(preprocessing, large_budget, threads).decode
 
-    def attempt(photo: Photo, budget: int | None) -> np.ndarray | PhotoError:
-        try:
-            return load(photo, preprocessing, budget)
-        except PhotoError as error:
-            return error.with_traceback(None)
-
-    def route(photo: Photo) -> np.ndarray | PhotoError:
-        if workers == 1:
-            return attempt(photo, large_budget)
-        result = attempt(photo, SMALL_PHOTO_BYTES)
+    def try_as_small(photo: Photo) -> np.ndarray | PhotoError:
+        result = with_reason(decode_small, photo)
         if isinstance(result, OverBudget):
-            return large.submit(attempt, photo, large_budget).result()
+            return large.submit(with_reason, decode_large, photo).result()
         return result
 
     pending: deque[Future[np.ndarray | PhotoError]] = deque()
     try:
         for photo in photos:
-            pending.append(small.submit(route, photo))
+            if workers == 1 or isinstance(photo, Still):
+                pending.append(large.submit(with_reason, decode_large, photo))
+            else:
+                pending.append(small.submit(try_as_small, photo))
             if len(pending) > LOOK_AHEAD_PER_WORKER * workers:
                 yield pending.popleft().result()
         while pending:
@@ -65,7 +65,6 @@ def load_many(
 
 def _share(workers: int, budget: int | None) -> tuple[int, int | None]:
     """The number of threads for small photos, and the bytes that this leaves for a large one."""
-    workers = max(1, min(workers, MAX_WORKERS))
     if budget is None:
         return workers, None
     workers = min(workers, budget // 4 // SMALL_PHOTO_BYTES)

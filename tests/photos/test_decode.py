@@ -14,7 +14,7 @@ from gap_edge.photos import Preprocessing, limits, load, load_many
 
 RAW = {"mean": (0, 0, 0), "std": (1, 1, 1)}
 SMALL = Preprocessing((16, 24), "stretch", **RAW)
-FORMATS = ["JPEG", "MPO", "PNG", "WEBP", "AVIF", "HEIF", "GIF", "BMP", "TIFF"]
+FORMATS = ["JPEG", "MPO", "PNG", "WEBP", "AVIF", "HEIF", "GIF", "BMP", "TIFF", "PPM"]
 
 
 def picture(width=96, height=64):
@@ -78,7 +78,7 @@ def test_damaged_exif_and_profile_do_not_lose_the_photo(saved):
     [
         ("1", 1, 255),
         ("L", 100, 100),
-        ("LA", (0, 0), 255),
+        ("LA", (0, 1), 254),
         ("RGBA", (0, 0, 0, 128), 127),
         ("CMYK", (0, 0, 0, 155), 100),
         ("I;16", 100 * 257, 100),
@@ -153,7 +153,7 @@ def test_a_pipe_is_refused_without_waiting(tmp_path):
 def test_without_its_decoder_a_heic_photo_says_what_to_install(saved, monkeypatch):
     path = saved(encoded(picture(), "HEIF"))
     monkeypatch.setitem(sys.modules, "pillow_heif", None)
-    with pytest.raises(PhotoError, match="pip install pillow-heif"):
+    with pytest.raises(PhotoError, match=r'pip install "\.\[heic\]"'):
         load(path, SMALL)
 
 
@@ -174,15 +174,17 @@ assert "HEIF" not in Image.OPEN
 
 
 def jpeg_claiming(width, height, progressive=False):
-    """A tiny grey JPEG with another size in its header. Decoders fill in the rest with grey."""
-    data = bytearray(encoded(Image.new("RGB", (16, 16), "grey"), "JPEG", progressive=progressive))
+    """A tiny grey JPEG with another size in its header. Each further block takes two zero bits."""
+    grey = Image.new("RGB", (16, 16), "grey")
+    data = bytearray(encoded(grey, "JPEG", progressive=progressive, optimize=True))
     frame = data.index(b"\xff\xc2" if progressive else b"\xff\xc0")
     struct.pack_into(">HH", data, frame + 5, height, width)
     return data
 
 
 def test_a_200_megapixel_jpeg_loads_within_30_mb(saved):
-    path = saved(jpeg_claiming(16320, 12240))
+    blocks = 16320 * 12240 // 64 * 3 // 2
+    path = saved(jpeg_claiming(16320, 12240)[:-4] + bytes(blocks // 4) + b"\xff\xd9")
     [result] = load_many([path], Preprocessing(**RAW), decode_budget=30_000_000)
     np.testing.assert_allclose(result, 0.5, atol=0.01)
 

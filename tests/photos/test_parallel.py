@@ -47,15 +47,15 @@ def test_small_photos_overlap_and_the_threads_together_keep_to_the_budget(
     small, large = 5_000_000, 50_000_000
     most_held = {}
 
-    def decode(size, preprocessing, allowed):
-        limits.check_budget(size, allowed)
+    def decode(decoder, size):
+        limits.check_budget(size, decoder._budget)
         if size == small:
             together.wait()
         thread = threading.get_ident()
         most_held[thread] = max(size, most_held.get(thread, 0))
         return size
 
-    monkeypatch.setattr(parallel, "load", decode)
+    monkeypatch.setattr(parallel.Decoder, "decode", decode)
     sizes = [small] * 8 + [large] * 8
     assert list(load_many(sizes, TINY, workers=4, decode_budget=budget)) == sizes
     assert list(most_held.values()).count(large) == 1

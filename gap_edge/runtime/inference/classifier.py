@@ -14,11 +14,21 @@ from gap_edge.bundle import wire
 from gap_edge.bundle.reader import Bundle
 from gap_edge.errors import BundleError, InputError, PhotoError
 from gap_edge.interpreter.sessions import available_cores, open_session, running, session_options
-from gap_edge.photos import Photo, Preprocessing, load, load_many
+from gap_edge.photos import (
+    DEFAULT_EVERY,
+    Photo,
+    Photos,
+    PixelFormat,
+    Preprocessing,
+    expand,
+    load,
+    load_many,
+    name_of,
+    pixels,
+)
 from gap_edge.photos.skipped import Skipped
 from gap_edge.runtime.folder.model_file import model_parts
 from gap_edge.runtime.folder.output import MODEL
-from gap_edge.runtime.roll.items import Photos, expand, name_of
 from gap_edge.storage import StrPath
 
 
@@ -76,15 +86,23 @@ class Classifier:
     def classes(self) -> tuple[str, ...]:
         return self.model.classes
 
-    def predict(self, photo: Photo) -> Prediction:
-        """Raises PhotoError if the photo cannot be read."""
+    def predict(self, photo: Photo, pixel_format: PixelFormat = "rgb") -> Prediction:
+        """`pixel_format` is that of an array. Raises PhotoError if the photo cannot be read."""
+        pixels.check_pixel_format(pixel_format)
+        if isinstance(photo, np.ndarray):
+            photo = pixels.to_rgb(photo, pixel_format)
         model = self.model
-        return model.predict(load(photo, model.preprocessing))
+        return model.predict(load(photo, model.preprocessing, threads=self._threads))
 
-    def predict_many(self, photos: Photos) -> Iterator[tuple[str, Prediction] | Skipped]:
-        """Each photo's name and prediction, in order. The next ones decode meanwhile."""
+    def predict_many(
+        self, photos: Photos, pixel_format: PixelFormat = "rgb", *, every: float = DEFAULT_EVERY
+    ) -> Iterator[tuple[str, Prediction] | Skipped]:
+        """Each photo's name and prediction, or why it was skipped, in order.
+
+        A clip gives a frame `every` seconds. The next photos decode meanwhile.
+        """
         model = self.model
-        named, decoded = tee(expand(photos))
+        named, decoded = tee(expand(photos, every, pixel_format))
         with closing(load_many(decoded, model.preprocessing, self._threads)) as images:
             for index, (photo, image) in enumerate(zip(named, images, strict=True)):
                 name = name_of(photo, index)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from gap_edge.errors import InputError
-from gap_edge.photos import find_by_label
+from gap_edge.photos import DEFAULT_EVERY, Still, expand_files, find_by_label
 from gap_edge.photos.skipped import Skipped
 from gap_edge.progress import OnProgress, tracked
 from gap_edge.runtime.inference.classifier import Classifier
@@ -101,11 +101,13 @@ class Evaluation:
 
 
 def labelled_photos(
-    folder: StrPath, classes: tuple[str, ...], *, other: bool = False
-) -> dict[Path, int]:
+    folder: StrPath, classes: tuple[str, ...], *, other: bool = False, every: float = DEFAULT_EVERY
+) -> dict[Path | Still, int]:
     """Each photo's label. With `other`, those from `_other` come too, as `len(classes)`."""
-    by_label = find_by_label(folder, classes, other=other)
-    return {path: label for label, paths in by_label.items() for path in paths}
+    by_label = find_by_label(folder, classes, other=other, clips=True)
+    return {
+        photo: label for label, paths in by_label.items() for photo in expand_files(paths, every)
+    }
 
 
 def evaluate(
@@ -114,10 +116,11 @@ def evaluate(
     on_progress: OnProgress | None = None,
     *,
     threads: int | None = None,
+    every: float = DEFAULT_EVERY,
 ) -> Evaluation:
     """`images` holds one folder per class, matched by name, and perhaps `_other` for the rest."""
     classifier = Classifier(model, threads)
-    photos = labelled_photos(images, classifier.classes, other=True)
+    photos = labelled_photos(images, classifier.classes, other=True, every=every)
     rows, skipped = [], []
     results = tracked(classifier.predict_many(photos), len(photos), "Predicting", on_progress)
     for result, label in zip(results, photos.values(), strict=True):
