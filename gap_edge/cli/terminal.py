@@ -1,19 +1,23 @@
 """Results go to stdout; progress and warnings go to stderr. Users' text stays text."""
 
 import json
+import os
 import sys
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import TextIO
 
-import click
 import msgspec
 from tqdm import tqdm
 
+from gap_edge.errors import StorageError
 from gap_edge.photos.skipped import Skipped
 from gap_edge.progress import OnProgress, Progress
 
 MOST_SKIPPED_SHOWN = 20
+MOST_REASONS_SHOWN = 3
 SECONDS_BETWEEN_LOG_LINES = 15
 
 
@@ -23,28 +27,56 @@ def printable(text: str) -> str:
 
 
 def say(*columns: str) -> None:
-    click.echo("\t".join(map(printable, columns)))
+    try:
+        _write(sys.stdout, "\t".join(map(printable, columns)))
+    except BrokenPipeError:
+        raise  # the reader has had enough, as `head` does, and click ends quietly
+    except OSError as error:
+        raise StorageError(
+            f"The result cannot be written to standard output: {error.strerror}. Make room there, "
+            "or send it elsewhere."
+        ) from error
 
 
 def say_json(result: object) -> None:
-    click.echo(json.dumps(msgspec.to_builtins(result)))
+    """One line of ASCII. JSON has no NaN or infinity, so those become null."""
+    lenient = json.dumps(msgspec.to_builtins(result))
+    say(json.dumps(json.loads(lenient, parse_constant=lambda _: None)))
 
 
-def warn(*lines: str) -> None:
-    for line in lines:
-        click.echo(printable(line), err=True)
+def warn(*lines: str | None) -> None:
+    with suppress(OSError):  # a full log is no reason to stop the work
+        for line in filter(None, lines):
+            _write(sys.stderr, printable(line))
 
 
 def warn_skipped(skipped: Sequence[Skipped]) -> None:
-    warn(*(f"Skipped {photo.path}: {photo.reason}" for photo in skipped[:MOST_SKIPPED_SHOWN]))
-    if len(skipped) > MOST_SKIPPED_SHOWN:
-        warn(f"Skipped {len(skipped) - MOST_SKIPPED_SHOWN:,} more, which --json lists.")
+    shown, rest = skipped[:MOST_SKIPPED_SHOWN], skipped[MOST_SKIPPED_SHOWN:]
+    warn(*(f"Skipped {photo.path}: {photo.reason}" for photo in shown))
+    if rest:
+        reasons = Counter(photo.reason for photo in rest).most_common(MOST_REASONS_SHOWN)
+        warn(f"Skipped {len(rest):,} more, which --json lists.")
+        warn(*(f"  {count:,} of them: {reason}" for reason, count in reasons))
+
+
+def _write(stream: TextIO | None, line: str) -> None:
+    if stream is None:  # the process was started with it closed
+        return
+    encoding = stream.encoding or "utf-8"
+    try:
+        print(line.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+    except OSError:
+        # Python would try the buffered line again as it exits, and print that failure.
+        with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
+            os.dup2(nowhere.fileno(), stream.fileno())
+        raise
 
 
 @contextmanager
 def progress_bar() -> Iterator[OnProgress]:
     """A bar on a terminal, and a line now and then in a log."""
-    bar = tqdm(total=1, bar_format="{desc} {bar:30}", disable=None, leave=False, delay=0.2)
+    live = sys.stderr is not None and sys.stderr.isatty()
+    bar = tqdm(total=1, bar_format="{desc} {bar:30}", disable=not live, leave=False, delay=0.2)
     phase, logged = "", 0.0
 
     def show(progress: Progress) -> None:
@@ -52,7 +84,7 @@ def progress_bar() -> Iterator[OnProgress]:
         line = f"{progress.phase}: {progress.fraction:4.0%}"
         if progress.seconds_left is not None and progress.fraction > 0.02:
             line += f", about {tqdm.format_interval(progress.seconds_left)} left"
-        if sys.stderr.isatty():
+        if live:
             bar.set_description_str(line, refresh=False)
             bar.miniters = 0
             bar.update(progress.fraction - bar.n)

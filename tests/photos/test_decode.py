@@ -7,44 +7,13 @@ import sys
 import numpy as np
 import pillow_heif
 import pytest
-from PIL import ExifTags, Image, ImageOps
+from PIL import AvifImagePlugin, ExifTags, Image, ImageOps
 
 from gap_edge.errors import PhotoError
-from gap_edge.photos import Preprocessing, limits, load, load_many
+from gap_edge.photos import Preprocessing, limits, load, load_many, parallel
+from tests.photos.samples import RAW, SMALL, encoded, grey_levels_apart, noise, picture
 
-RAW = {"mean": (0, 0, 0), "std": (1, 1, 1)}
-SMALL = Preprocessing((16, 24), "stretch", **RAW)
 FORMATS = ["JPEG", "MPO", "PNG", "WEBP", "AVIF", "HEIF", "GIF", "BMP", "TIFF", "PPM"]
-
-
-def picture(width=96, height=64):
-    """A smooth picture that no turn or flip maps onto itself."""
-    corners = np.array([[[200, 40, 40], [40, 200, 40]], [[40, 40, 200], [220, 220, 220]]], np.uint8)
-    return Image.fromarray(corners).resize((width, height), Image.Resampling.BILINEAR)
-
-
-def encoded(image, kind, **options):
-    buffer = io.BytesIO()
-    if kind == "HEIF":
-        pillow_heif.from_pillow(image).save(buffer, **options)
-    elif kind == "MPO":
-        image.save(buffer, kind, save_all=True, append_images=[ImageOps.invert(image)], **options)
-    else:
-        image.save(buffer, kind, **options)
-    return buffer.getvalue()
-
-
-@pytest.fixture
-def saved(tmp_path):
-    def save(data):
-        (tmp_path / "photo.JPG").write_bytes(data)
-        return tmp_path / "photo.JPG"
-
-    return save
-
-
-def grey_levels_apart(first, second):
-    return 255 * np.abs(first - second).mean()
 
 
 @pytest.mark.parametrize("kind", FORMATS)
@@ -120,8 +89,7 @@ def test_what_is_no_photo_gets_a_reason(photo, reason):
 
 @pytest.mark.parametrize("kind", FORMATS)
 def test_a_truncated_photo_gets_a_reason(saved, kind):
-    noisy = Image.fromarray(np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8))
-    data = encoded(noisy, kind)
+    data = encoded(noise(), kind)
     with pytest.raises(PhotoError, match="damaged or truncated"):
         load(saved(data[: len(data) // 3]), SMALL)
 
@@ -171,6 +139,25 @@ assert "HEIF" not in Image.OPEN
     path = saved(encoded(picture(), "HEIF"))
     result = subprocess.run([sys.executable, "-c", script, path], capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (0, "")
+
+
+@pytest.mark.parametrize(("threads", "avif", "more_for_heic"), [(1, 1, 0), (3, 3, 3)])
+def test_decoders_keep_to_the_threads_given(saved, monkeypatch, threads, avif, more_for_heic):
+    files = [encoded(picture(), kind) for kind in ("AVIF", "HEIF")]
+    asked = []
+
+    def watch(module, name):
+        opener = getattr(module, name)
+        monkeypatch.setattr(module, name, lambda *args: asked.append(args) or opener(*args))
+
+    watch(AvifImagePlugin._avif, "AvifDecoder")
+    watch(pillow_heif.heif._pillow_heif, "load_file")
+    monkeypatch.setattr(parallel, "SMALL_PHOTO_BYTES", 0)
+    for data in files:
+        [result] = load_many([saved(data)], SMALL, threads)
+        assert result.shape == SMALL.shape
+    assert (asked[0][2], asked[1][1]) == (avif, more_for_heic)
+    assert (AvifImagePlugin.DEFAULT_MAX_THREADS, pillow_heif.options.DECODE_THREADS) == (0, 4)
 
 
 def jpeg_claiming(width, height, progressive=False):

@@ -24,6 +24,9 @@ def test_photos_are_found_by_extension_or_content_at_any_depth(tmp_path):
         "2024/été/写真.HEIC": b"",
         "a.JPG": b"not a photo, which loading will report",
         "b.dat": b"\0\0\0\x18ftypheic",
+        "c.ppm": b"",
+        "d.jxl": b"a kind that cannot be read, which loading will report",
+        "frame": b"P5\n640 480\n255\n",
         "no extension": JPEG,
     }
     fill(tmp_path, photos)
@@ -48,6 +51,7 @@ def test_the_rest_of_a_camera_roll_is_passed_over(tmp_path):
         "a.jpg.json": b"{}",
         "a.dng": b"II*\0",
         "cars.txt": b"BMW and other makes of car",
+        "parking.txt": b"P1 12 free, P2 full",
     }
     fill(tmp_path, dict.fromkeys(["a.jpg", *like_photos], JPEG) | others)
     os.mkfifo(tmp_path / "pipe.jpg")

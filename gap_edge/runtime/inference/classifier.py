@@ -70,6 +70,11 @@ class LoadedModel:
             )
             probabilities = outputs["probabilities"].reshape(len(self.classes))
             known = outputs["known"].item() if "known" in outputs else None
+        if not all(np.isfinite(values).all() for values in outputs.values()):
+            raise BundleError(
+                f"{self.path} gives results that are not numbers, so it is damaged. Run "
+                "`gap-edge rollback` or adapt again."
+            )
         return Prediction(self.classes, probabilities, known)
 
 
