@@ -9,7 +9,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import numpy as np
+from PIL import Image
 
 from gap_edge.errors import MissingDependencyError, PhotoError
 from gap_edge.photos import limits
@@ -83,8 +83,7 @@ class ClipReader:
         self._threads = threads
         self._clip: _Clip | None = None
 
-    def read(self, still: Still, budget: int | None = None) -> np.ndarray:
-        """The frame as a uint8 array in RGB order."""
+    def read(self, still: Still, budget: int | None = None) -> Image.Image:
         if self._clip is None or self._clip.path != still.clip:
             self.close()
             self._clip = _Clip(still.clip, self._threads)
@@ -110,7 +109,7 @@ class _Clip:
             raise PhotoError("the clip states no frame rate")
         limits.check_clip_length(self.stated_frames / self.rate)
 
-    def frame(self, index: int) -> np.ndarray:
+    def frame(self, index: int) -> Image.Image:
         """The first frame that is shown no earlier than `index` says."""
         if index < self._asked or (self.stated_frames and index > self._asked + _WORTH_A_SEEK):
             self._seek_before(index)
@@ -122,7 +121,8 @@ class _Clip:
             raise PhotoError("the clip is damaged, or in a codec that OpenCV cannot decode")
         if pixels is None:
             raise PhotoError(f"the clip breaks off after {self._at / self.rate:.1f} s")
-        return np.asarray(self._cv2.cvtColor(pixels, self._cv2.COLOR_BGR2RGB))
+        # OpenCV's own conversion would take every core.
+        return Image.frombytes("RGB", pixels.shape[1::-1], pixels, "raw", "BGR")
 
     def _seek_before(self, index: int) -> None:
         # OpenCV overshoots where the frame rate varies, so see where it has landed.

@@ -11,7 +11,7 @@ from PIL import Image, JpegImagePlugin
 
 from gap_edge.errors import MissingDependencyError, PhotoError
 from gap_edge.photos import appearance, formats, limits, pixels
-from gap_edge.photos.clips import ClipReader, Still
+from gap_edge.photos.clips import ClipReader, Still, is_clip
 from gap_edge.photos.preprocessing import Preprocessing
 
 Photo: TypeAlias = str | os.PathLike[str] | Still | Image.Image | np.ndarray
@@ -81,6 +81,8 @@ def _load_file(
     status = path.stat()
     if not stat.S_ISREG(status.st_mode):
         raise PhotoError("not a regular file")
+    if is_clip(path):
+        raise PhotoError("a video clip, which is many photos; give it to predict_many")
     limits.check_file_size(status.st_size)
     with path.open("rb") as file:
         name = formats.format_of(file)

@@ -31,7 +31,7 @@ def expand(
         yield photos
     elif isinstance(photos, str | os.PathLike):
         if os.path.isfile(photos):  # noqa: PTH113
-            yield from _named_file(Path(photos), every)
+            yield from expand_files([Path(photos)], every, strict=True)
         else:
             yield from expand_files(find_photos(photos, clips=True), every)
     elif isinstance(photos, Iterable) and not isinstance(photos, bytes):
@@ -45,11 +45,13 @@ def expand(
         raise InputError(f"A {type(photos).__name__} is no photo. Give paths, images or arrays.")
 
 
-def expand_files(paths: Sequence[Path], every: float = DEFAULT_EVERY) -> Iterator[Path | Still]:
-    """Photos as they are, and clips as their stills."""
+def expand_files(
+    paths: Sequence[Path], every: float = DEFAULT_EVERY, *, strict: bool = False
+) -> Iterator[Path | Still]:
+    """Photos as they are, and clips as their stills. `strict` refuses a clip that cannot open."""
     if not 0 < every < math.inf:
         raise InputError(f"--every is {every}. Give a number of seconds above 0.")
-    if all(map(clips.is_clip, paths)):
+    if paths and all(map(clips.is_clip, paths)):
         try:
             clips.opencv()
         except MissingDependencyError as error:
@@ -57,10 +59,12 @@ def expand_files(paths: Sequence[Path], every: float = DEFAULT_EVERY) -> Iterato
     for path in paths:
         if not clips.is_clip(path):
             yield path
-        elif isinstance(stills := with_reason(clips.stills, path, every), PhotoError):
-            yield Still(path, 0, 0)  # reading it fails likewise, which lists it with the reason
-        else:
+        elif not isinstance(stills := with_reason(clips.stills, path, every), PhotoError):
             yield from stills
+        elif strict:
+            raise InputError(f"{path} cannot be used: {stills}. Give another clip.")
+        else:
+            yield Still(path, 0, 0)  # reading it fails likewise, which lists it with the reason
 
 
 def name_of(photo: Photo, index: int) -> str:
@@ -68,12 +72,3 @@ def name_of(photo: Photo, index: int) -> str:
     if isinstance(photo, Still):
         return f"{path_text(photo.clip)}#t={photo.seconds:.12g}"
     return path_text(photo) if isinstance(photo, str | os.PathLike) else f"<image {index}>"
-
-
-def _named_file(path: Path, every: float) -> Iterator[Path | Still]:
-    found = list(expand_files([path], every))
-    if found == [Still(path, 0, 0)]:
-        stills = with_reason(clips.stills, path, every)
-        if isinstance(stills, PhotoError):
-            raise InputError(f"{path}: {stills}. Give a clip that a video player can show.")
-    yield from found

@@ -4,7 +4,7 @@ import sys
 import numpy as np
 import pytest
 
-from gap_edge.errors import InputError, MissingDependencyError
+from gap_edge.errors import InputError, MissingDependencyError, PhotoError
 from gap_edge.photos import clips, expand, find_photos, load, load_many, name_of
 from tests.photos.samples import SMALL, encoded, picture, write_clip
 
@@ -104,6 +104,11 @@ def test_a_broken_clip_is_refused_by_name_and_skipped_in_a_folder(clip, spoil, r
         list(expand(clip))
     [result] = load_many(expand(clip.parent), SMALL)
     assert reason in str(result)
+
+
+def test_a_clip_is_not_one_photo(clip):
+    with pytest.raises(PhotoError, match="predict_many"):
+        load(clip, SMALL)
 
 
 def test_a_clip_keeps_to_the_limits(tmp_path, clip, monkeypatch):
