@@ -13,12 +13,13 @@ from gap_edge.runtime.adaptation import Adaptation, adapt
 from gap_edge.runtime.folder.output import rollback
 from gap_edge.runtime.folder.record import Record
 from gap_edge.runtime.inference.classifier import Classifier, Prediction
-from gap_edge.runtime.inference.evaluation import Evaluation, evaluate
+from gap_edge.runtime.inference.evaluation import AtThreshold, Evaluation, evaluate
 from gap_edge.runtime.roll.cache import clear_cache
 from gap_edge.runtime.settings import Settings
 
 __all__ = [
     "Adaptation",
+    "AtThreshold",
     "Classifier",
     "Evaluation",
     "GapEdgeError",

@@ -1,8 +1,9 @@
 """What the shipped and the new model made of each photo, as kept in adapted/predictions.json."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from itertools import takewhile
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Annotated
 
 import msgspec
@@ -11,7 +12,9 @@ import numpy as np
 from gap_edge.bundle.program import MOST_POSTERIORS, posteriors_kept
 from gap_edge.photos.skipped import path_text
 from gap_edge.runtime.roll.items import STREAM, Item
+from gap_edge.storage import StrPath
 
+DIGESTED_BYTES = 65_536
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Posteriors = Annotated[list[list[Share]], msgspec.Meta(min_length=1, max_length=MOST_POSTERIORS)]
 
@@ -32,6 +35,11 @@ class Predictions(msgspec.Struct, frozen=True):
     after: Opinion
     """Of the model that the run trained, whether or not it went into use."""
     replicas: Posteriors
+    foreign: list[Share] | None = None
+    """Above 0.5, a photo was judged to be none of the classes."""
+    digests: list[str | None] | None = None
+    """Each photo's `photo_digest`, which tells it from another of the same name."""
+    run_id: str | None = None
 
     def __post_init__(self) -> None:
         for opinion in (self.before, self.after):
@@ -39,9 +47,20 @@ class Predictions(msgspec.Struct, frozen=True):
                 raise ValueError("it does not have one prediction for each photo")
             if min(opinion.labels) < 0 or max(opinion.labels) >= len(self.classes):
                 raise ValueError("a label is not one of its classes")
+        if any(each and len(each) != len(self.photos) for each in (self.foreign, self.digests)):
+            raise ValueError("it does not have one value for each photo")
         rows = (*self.before.posteriors, *self.after.posteriors, *self.replicas)
         if any(len(row) != len(self.classes) for row in rows):
             raise ValueError("a posterior does not have one value for each class")
+
+
+def photo_digest(path: StrPath) -> str | None:
+    """None if the file cannot be read."""
+    try:
+        with Path(path).open("rb") as file:
+            return hashlib.sha256(file.read(DIGESTED_BYTES)).hexdigest()[:16]
+    except OSError:
+        return None
 
 
 def predictions_from(

@@ -18,6 +18,8 @@ HEADLINES = {
 
 class Record(msgspec.Struct, frozen=True, kw_only=True):
     format: int = FORMAT
+    run_id: str | None = None
+    """Also in the run's predictions, so that those of another run are not taken for them."""
     outcome: Outcome
     reason_code: str
     reason: str
@@ -34,6 +36,10 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     """The estimated share of each class in the roll."""
     changed_share: float = 0.0
     """The share of the roll that the run's model labels differently from the shipped one."""
+    foreign_share: float | None = None
+    """The share of the roll that was judged to be none of the classes."""
+    drift: float | None = None
+    """From the roll that the model in use had learned: 0 is the same, 1 or more another scene."""
     seconds: float
     curves: dict[str, list[float]] = {}
     """Losses, by epoch."""
