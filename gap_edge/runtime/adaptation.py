@@ -1,27 +1,19 @@
 """Adapt inside an app: in slices, across threads and across processes."""
 
-import os
 import threading
 import time
 from collections.abc import Generator
 from contextlib import ExitStack, closing
-from pathlib import Path
 from typing import Self
 
-from gap_edge.bundle.reader import Bundle
 from gap_edge.errors import BusyError
 from gap_edge.photos.skipped import Skipped
 from gap_edge.progress import OnProgress, Progress
-from gap_edge.runtime.folder.output import OutputFolder
 from gap_edge.runtime.folder.record import Record
-from gap_edge.runtime.plan import plan_for
-from gap_edge.runtime.roll import items as roll
-from gap_edge.runtime.roll.encoder import Encoder
-from gap_edge.runtime.roll.frames import Frames
+from gap_edge.runtime.job import Job
 from gap_edge.runtime.roll.items import Photos
-from gap_edge.runtime.run import Run, require_enough
-from gap_edge.runtime.saved_run import SavedRun
 from gap_edge.runtime.settings import Settings
+from gap_edge.runtime.workspace import Workspace
 from gap_edge.storage import StrPath
 
 GO_ON = "Run again with the same settings to go on."
@@ -36,29 +28,15 @@ class Adaptation:
         out: StrPath = "adapted",
         settings: Settings | None = None,
     ) -> None:
-        self._settings = settings or Settings()
-        self._output = OutputFolder(out)
-        self._output.require_ours()
-        with ExitStack() as opened:
-            self._bundle = opened.enter_context(Bundle(bundle))
-            self._plan = plan_for(self._bundle.manifest, self._settings)
-            self._encoder = Encoder(self._bundle, self._settings.cache_dir, self._plan.threads)
-            opened.callback(self._encoder.cache.close)
-            name = roll.digest(os.fsencode(Path(out).resolve()))
-            self._stream = roll.STREAM + name.encode()
-            self._saved = SavedRun(self._encoder.cache.folder / f"run-{name}.npz")
-            self._frames = Frames(self._encoder, self._stream + b"/frames", self._plan.max_images)
-            if header := self._saved.header():
-                self._frames.pinned = set(header.photos)
-            self._opened = opened.pop_all()
+        self._space = Workspace(bundle, out, settings or Settings())
         self._running = threading.Lock()
         self._unfinished = ExitStack()
-        self._run: tuple[Run, Generator[Progress, None, Record]] | None = None
+        self._run: tuple[Job, Generator[Progress, None, Record]] | None = None
         self._unsaved_seconds = 0.0
 
     def add(self, photos: Photos) -> list[Skipped]:
         """Keep frames for the runs to come, as activations only. Any thread may call this."""
-        return self._frames.add(photos)
+        return self._space.frames.add(photos)
 
     def run(
         self,
@@ -85,7 +63,7 @@ class Adaptation:
 
     def close(self) -> None:
         """Save a paused run, and let go of the output folder. Waits for a running slice."""
-        with self._running, self._opened:
+        with self._running, closing(self._space):
             self._stop()
 
     def __enter__(self) -> Self:
@@ -109,7 +87,7 @@ class Adaptation:
             try:
                 progress = next(work)
             except StopIteration as finished:
-                self._frames.pinned = set()
+                self._space.frames.pinned = set()
                 self._stop()
                 return finished.value
             now = time.monotonic()
@@ -119,7 +97,7 @@ class Adaptation:
             if on_progress:
                 on_progress(progress)
             cancelled = cancel is not None and cancel.is_set()
-            if cancelled or self._unsaved_seconds >= self._settings.save_every:
+            if cancelled or self._unsaved_seconds >= self._space.settings.save_every:
                 run.save()
                 self._unsaved_seconds = 0.0
             if cancelled:
@@ -129,14 +107,9 @@ class Adaptation:
             if max_seconds is not None and now - began >= max_seconds:
                 return run.paused("time-limit", f"The run reached its time limit. {GO_ON}")
 
-    def _begin(self, images: Photos) -> tuple[Run, Generator[Progress, None, Record]]:
-        offered = roll.identify(images, self._stream) + self._frames.pin()
-        require_enough(len(offered), self._plan)
-        run = Run(
-            self._bundle, self._settings, self._plan, self._encoder, self._output, self._saved,
-            offered, self._stream,
-        )  # fmt: skip
-        self._unfinished.enter_context(self._output.claimed())
+    def _begin(self, images: Photos) -> tuple[Job, Generator[Progress, None, Record]]:
+        run = Job(self._space, images)
+        self._unfinished.enter_context(self._space.output.claimed())
         return run, self._unfinished.enter_context(closing(run.work()))
 
     def _stop(self) -> None:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Generator, Sequence
-from functools import cached_property, partial
+from functools import partial
 from itertools import accumulate
 
 import msgspec
@@ -10,7 +10,6 @@ import numpy as np
 
 from gap_edge.bundle.manifest import GRADIENT, MODEL_GRAPH
 from gap_edge.bundle.program import Verdict
-from gap_edge.bundle.reader import Bundle
 from gap_edge.errors import InputError
 from gap_edge.interpreter.engines import open_engine
 from gap_edge.interpreter.feeds import Feeds
@@ -20,42 +19,31 @@ from gap_edge.interpreter.state import State
 from gap_edge.photos.skipped import Skipped
 from gap_edge.progress import Pace, Progress
 from gap_edge.runtime import memory
-from gap_edge.runtime.folder.model_file import ModelFile, read_weights
-from gap_edge.runtime.folder.output import OutputFolder
+from gap_edge.runtime.folder.model_file import read_weights
 from gap_edge.runtime.folder.predictions import predictions_from
 from gap_edge.runtime.folder.record import Outcome, Record
 from gap_edge.runtime.plan import Plan
-from gap_edge.runtime.roll import items as roll
 from gap_edge.runtime.roll.cache import CachedPhotos
-from gap_edge.runtime.roll.encoder import Encoder
-from gap_edge.runtime.roll.items import Item
-from gap_edge.runtime.saved_run import Header, SavedRun
-from gap_edge.runtime.settings import Settings
+from gap_edge.runtime.roll.items import Photos, digest, identify, sample_items
+from gap_edge.runtime.saved_run import Header
+from gap_edge.runtime.workspace import Workspace
 
 DIVERGED = Verdict("in-use", "diverged", "Training diverged, so the model in use stays.")
 
 
-class Run:
-    """Create it and drive `work` while holding the output folder."""
+class Job:
+    """One run. Drive `work` while holding the output folder."""
 
-    def __init__(
-        self,
-        bundle: Bundle,
-        settings: Settings,
-        plan: Plan,
-        encoder: Encoder,
-        output: OutputFolder,
-        saved: SavedRun,
-        offered: Sequence[Item],
-        stream: bytes,
-    ) -> None:
-        self._bundle, self._settings, self._plan = bundle, settings, plan
-        self._encoder, self._output, self._saved = encoder, output, saved
-        self._offered, self._stream = offered, stream
-        self._engine = open_engine(bundle, plan.threads)
-        self.photos = roll.sample_items(offered, plan.max_images)
-        self._check = roll.identify(plan.check, stream)
-        self._fit = memory.fit(bundle.manifest, plan.method, settings, len(self.photos))
+    def __init__(self, space: Workspace, images: Photos) -> None:
+        self._bundle, self._settings, self._plan = space.bundle, space.settings, space.plan
+        self._encoder, self._output, self._saved = space.encoder, space.output, space.saved
+        self._stream, plan = space.stream, space.plan
+        self._offered = offered = identify(images, space.stream) + space.frames.pin()
+        require_enough(len(offered), plan)
+        self._engine = open_engine(space.bundle, plan.threads)
+        self.photos = sample_items(offered, plan.max_images)
+        self._check = identify(plan.check, space.stream)
+        self._fit = memory.fit(space.bundle.manifest, plan.method, space.settings, len(self.photos))
         self._skipped: dict[str, Skipped] = {}
         self._notes: list[str] = []
         self._state: State | None = None
@@ -69,6 +57,7 @@ class Run:
     def work(self) -> Generator[Progress, None, Record]:
         """Yields after each small piece of work, and returns the run's record."""
         self._saved.delete_partial_saves()
+        self._identity = self._identify()
         header = self._header_to_resume()
         yield from self._fill_cache(header)
         loop, state = self._start(header)
@@ -103,15 +92,11 @@ class Run:
             self._saved.save(header, state, self._engine.save())
 
     def paused(self, reason_code: str, reason: str) -> Record:
-        return self._record("paused", reason_code, reason, self._in_use.sha256)
+        return self._record(
+            "paused", reason_code, reason, self._output.start_from(self._bundle).sha256
+        )
 
-    @cached_property
-    def _in_use(self) -> ModelFile:
-        """The folder changes from the first time that this is asked for, and no sooner."""
-        return self._output.start_from(self._bundle)
-
-    @cached_property
-    def _identity(self) -> str:
+    def _identify(self) -> str:
         plan, settings, in_use = self._plan, self._settings, self._output.in_use()
         ours = in_use and in_use.adapted and in_use.bundle_sha256 == self._bundle.sha256
         parts = [
@@ -120,7 +105,7 @@ class Run:
             None if plan.prior is None else plan.prior.tolist(),
             [item.key for item in self._check],
         ]
-        return roll.digest(msgspec.json.encode(parts))
+        return digest(msgspec.json.encode(parts))
 
     def _header_to_resume(self) -> Header | None:
         """A saved run goes on with its own photos, unless one is gone or most are new."""
@@ -150,7 +135,7 @@ class Run:
 
     def _start(self, header: Header | None) -> tuple[Loop, State]:
         plan, manifest, cache = self._plan, self._bundle.manifest, self._encoder.cache
-        in_use = self._in_use
+        in_use = self._output.start_from(self._bundle)
         check = {
             item.key: label
             for item, label in zip(self._check, plan.check.values(), strict=True)
@@ -210,7 +195,7 @@ class Run:
                     "changed_share": float(loop.read(state, "changed_share")),
                 }
         if verdict.use == "in-use":
-            model = self._in_use
+            model = self._output.start_from(self._bundle)
         else:
             model = self._output.install(
                 self._bundle, weights if verdict.use == "adapted" else None

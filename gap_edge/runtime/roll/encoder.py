@@ -14,9 +14,8 @@ from gap_edge.interpreter.engines.standard import StandardEngine
 from gap_edge.photos import load_many
 from gap_edge.photos.skipped import Skipped
 from gap_edge.progress import Pace, Progress
-from gap_edge.runtime.roll import items as roll
 from gap_edge.runtime.roll.cache import Cache, Entry
-from gap_edge.runtime.roll.items import Item
+from gap_edge.runtime.roll.items import STREAM, Item, digest, file_key
 from gap_edge.storage import StrPath
 
 PHOTOS_PER_COMMIT = 32
@@ -91,8 +90,8 @@ class Encoder:
 
 
 def _is_gone(entry: Entry) -> bool:
-    is_file = not entry.origin.startswith(roll.STREAM)
-    return is_file and roll.file_key(entry.origin)[0] != entry.key
+    is_file = not entry.origin.startswith(STREAM)
+    return is_file and file_key(entry.origin)[0] != entry.key
 
 
 def _prefix_key(bundle: Bundle) -> str:
@@ -101,4 +100,4 @@ def _prefix_key(bundle: Bundle) -> str:
     graph = manifest.graphs[PREFIX_GRAPH]
     members = [graph.member, *(manifest.tensors[name].member for name in graph.constants)]
     contents = [member and manifest.members[member] for member in members]
-    return roll.digest(msgspec.json.encode([contents, manifest.preprocessing, manifest.activation]))
+    return digest(msgspec.json.encode([contents, manifest.preprocessing, manifest.activation]))

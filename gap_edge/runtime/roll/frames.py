@@ -4,10 +4,9 @@ import dataclasses
 import threading
 
 from gap_edge.photos.skipped import Skipped
-from gap_edge.runtime.roll import items as roll
 from gap_edge.runtime.roll.cache import Entry
 from gap_edge.runtime.roll.encoder import Encoder
-from gap_edge.runtime.roll.items import Item, Photos
+from gap_edge.runtime.roll.items import Item, Photos, digest, identify, sample
 
 # Frames count as more recent than any file.
 NEWEST = 2**64
@@ -25,10 +24,10 @@ class Frames:
 
     def add(self, photos: Photos) -> list[Skipped]:
         # Whatever its source, a frame belongs to the stream: its file may be temporary.
-        identified = roll.identify(photos, self._stream)
+        identified = identify(photos, self._stream)
         items = [
             dataclasses.replace(
-                item, key=roll.digest(self._stream, item.key.encode()), origin=self._stream
+                item, key=digest(self._stream, item.key.encode()), origin=self._stream
             )
             for item in identified
         ]
@@ -59,7 +58,7 @@ class Frames:
         entries = self._entries()
         loose = [entry for entry in entries if entry.key not in self.pinned]
         ages = [loose[-1].arrival - entry.arrival for entry in loose]
-        kept = set(roll.sample([entry.key for entry in loose], ages, self._limit))
+        kept = set(sample([entry.key for entry in loose], ages, self._limit))
         dropped = [entry for index, entry in enumerate(loose) if index not in kept]
         self._encoder.cache.drop(dropped)
         self._count = len(entries) - len(dropped)
