@@ -11,7 +11,7 @@ from gap_edge.cli import main
 from gap_edge.cli.options import Size
 from tests.support import snapshot
 
-QUICK = "--method gap --epochs 1 --threads 1"
+QUICK = "--epochs 1 --threads 1"
 
 
 def run(line):
@@ -54,13 +54,14 @@ def test_folder_names_do_not_steer_adapt():
     for photo in Path("handwritten").glob("*/*"):
         shutil.copy(photo, f"flat/{photo.parent.name}-{photo.name}")
     flat = result_of(f"adapt --images flat --out other {QUICK}")
-    assert flat["model_sha256"] == nested["model_sha256"]
+    for key in ("model_sha256", "class_mix", "curves"):
+        assert flat[key] == nested[key]
 
 
 def test_a_paused_run_exits_zero_with_a_usable_model_and_goes_on():
     assert result_of(f"adapt --images camera_roll --max-seconds 0 {QUICK}")["outcome"] == "paused"
     assert result_of("predict --images camera_roll/0000.png")["label"].isdigit()
-    assert run(f"adapt --images camera_roll {QUICK}").stdout.startswith("Adapted.")
+    assert run(f"adapt --images camera_roll {QUICK}").stdout.startswith(("Adapted.", "Kept the"))
 
 
 def test_predict_prints_one_object_a_line_and_warns_of_broken_files():

@@ -2,16 +2,18 @@
 
 import threading
 import zipfile
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
 import torch
+from msgspec.structs import replace
 from torch import nn
 
 from gap_edge import Adaptation, Settings
 from gap_edge.bundle.reader import Bundle
-from gap_edge.exporters import graphs
-from gap_edge.exporters.assembly import Parts, assemble
+from gap_edge.exporters import assembly, graphs
+from gap_edge.exporters.assembly import Parts, assemble, recipes
 from gap_edge.exporters.trace import trace
 from gap_edge.interpreter.engines import open_engine
 from gap_edge.interpreter.engines.base import Engine
@@ -19,16 +21,16 @@ from gap_edge.interpreter.loop import Loop, initial_state
 from gap_edge.method import optimizers
 from gap_edge.models.digits import DIGIT_PREPROCESSING
 from gap_edge.models.gan import Replicator
+from gap_edge.training.torch_engine import TorchEngine
 
 ENGINES = ("onnxruntime", "ort-training")
 PHOTOS = list(np.random.default_rng(0).integers(0, 256, (40, 28, 28), np.uint8))
 UPDATE = "discriminator_update"
 
-pytestmark = pytest.mark.usefixtures("training_package")
-
 
 @pytest.fixture(scope="module")
-def bundles(tmp_path_factory):
+def exported(tmp_path_factory):
+    """One model's bundle for each engine that is installed, and the recipes that they hold."""
     torch.manual_seed(0)
     backbone = nn.Sequential(
         *(nn.Conv2d(1, 4, 5, 3), nn.BatchNorm2d(4), nn.ReLU()),
@@ -38,19 +40,28 @@ def bundles(tmp_path_factory):
         "tiny", tuple("abc"), DIGIT_PREPROCESSING["lenet"], backbone.eval(), None, nn.Linear(36, 3)
     )
     replicator, folder = Replicator(3), tmp_path_factory.mktemp("bundles")
-    # Tracing is most of an export's time and the same for both engines, so the second replays it.
-    traced = []
+    traced, written = [], {}
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(assembly, "recipes", lambda *a: written.update(recipes(*a)) or written)
         patch.setattr(graphs, "trace", lambda *args: traced.append(trace(*args)) or traced[-1])
         assemble(parts, replicator, folder / ENGINES[0], "tail", ENGINES[0])
-        patch.setattr(graphs, "trace", lambda *args: traced.pop(0))
-        assemble(parts, replicator, folder / ENGINES[1], "tail", ENGINES[1])
-    return {engine: folder / engine for engine in ENGINES}
+        if find_spec("onnxruntime.training"):
+            # Tracing is most of an export's time and the same for both engines, so it is replayed.
+            patch.setattr(graphs, "trace", lambda *args: traced.pop(0))
+            assemble(parts, replicator, folder / ENGINES[1], "tail", ENGINES[1])
+    return folder, written
+
+
+@pytest.fixture
+def bundles(training_package, exported):
+    return {engine: exported[0] / engine for engine in ENGINES}
 
 
 @pytest.fixture(params=ENGINES)
-def bundle(request, bundles):
-    with Bundle(bundles[request.param]) as opened:
+def bundle(request, exported):
+    if request.param == "ort-training":
+        request.getfixturevalue("training_package")
+    with Bundle(exported[0] / request.param) as opened:
         assert opened.manifest.engine == request.param
         yield opened
 
@@ -58,7 +69,7 @@ def bundle(request, bundles):
 def run_to_end(bundle, method, on_step=lambda loop: None, engine=None):
     manifest = bundle.manifest
     shape = (len(PHOTOS), *manifest.activation.shape)
-    roll = np.random.default_rng(0).normal(size=shape).astype(np.float16)
+    roll = np.random.default_rng(0).normal(size=shape).astype(manifest.activation.dtype)
     engine = engine or open_engine(bundle, 1)
     loop = Loop(manifest.methods[method], manifest.draws, bundle, engine, roll, 8, epochs=2)
     state = initial_state(0)
@@ -87,6 +98,39 @@ class Shadowed(Engine):
             np.testing.assert_allclose(actual[name], expected[name], 1e-3, 1e-4, err_msg=name)
         self.compared += 1
         return actual
+
+
+@pytest.mark.parametrize("method", ["auto", "gap"])
+def test_a_whole_exported_run_ends_where_pytorch_does(bundle, exported, method):
+    manifest, random = bundle.manifest, np.random.default_rng(0)
+    program, labels = manifest.methods[method], np.arange(48) % 3
+    centres = random.normal(size=(3, *manifest.activation.shape))
+    photos = centres[labels] + random.normal(0, 0.5, (48, *manifest.activation.shape))
+    roll, check = np.split(photos.astype(manifest.activation.dtype), [40])
+    learned = set(manifest.graphs["model"].constants) - set(manifest.graphs["prefix"].constants)
+    # No stage is skipped, so that every graph is compared.
+    unskipped = [
+        replace(block, stages=tuple(replace(stage, when=None) for stage in block.stages))
+        for block in program.blocks
+    ]
+    program = replace(program, blocks=tuple(unskipped))
+
+    def run(engine):
+        loop = Loop(program, manifest.draws, bundle, engine, roll, 8, check=check, epochs=1)
+        loop.read_previous = lambda: {name: bundle[name] for name in learned}
+        return loop.finish(initial_state(0, np.array([2.0, 1, 1]), labels[40:], True)).tensors
+
+    actual, expected = run(open_engine(bundle, 1)), run(TorchEngine(exported[1][method].calls))
+    assert actual.keys() == expected.keys()
+    assert actual["verdict"] == expected["verdict"]
+    moved = {name: np.linalg.norm(expected[name] - bundle[name]) for name in learned & {*expected}}
+    assert max(moved.values()) > 1e-3
+    for name, distance in moved.items():
+        assert np.linalg.norm(actual[name] - expected[name]) < 0.02 * distance + 1e-5, name
+    for name in {"class_mix", "changed_share", "foreign", "drift"} & {*expected}:
+        np.testing.assert_allclose(actual[name], expected[name], atol=5e-3, err_msg=name)
+    for name in ("shipped.posteriors", "adapted.posteriors", "sampled_replicas"):
+        np.testing.assert_allclose(actual[name], expected[name], atol=5e-3, err_msg=name)
 
 
 def test_every_method_gets_the_same_gradients_from_both_engines(bundles):

@@ -3,6 +3,23 @@ import shutil
 import pytest
 
 import gap_edge
+from gap_edge.bundle.reader import Bundle
+from gap_edge.conformance.short_bundle import write_short_bundle
+from tests.support import rewrite_bundle
+
+
+@pytest.fixture(scope="session")
+def bundle(digits, tmp_path_factory):
+    """The digits' graphs under short programs, whose every verdict adopts the new model."""
+
+    def adopt(manifest, _):
+        auto = manifest["methods"]["auto"]
+        auto["verdicts"] = [verdict | {"use": "adapted"} for verdict in auto["verdicts"]]
+
+    folder = tmp_path_factory.mktemp("bundle")
+    with Bundle(digits / "model.gap") as whole:
+        write_short_bundle(whole, folder / "short.gap")
+    return rewrite_bundle(folder / "short.gap", folder / "model.gap", adopt)
 
 
 @pytest.fixture
@@ -17,19 +34,24 @@ def roll(digits, tmp_path):
 
 @pytest.fixture
 def settings(tmp_path):
-    """Quick settings, under which a run always ends with a new model."""
-
     def make(**changes):
-        quick = {"method": "gap", "epochs": 2, "threads": 1, "cache_dir": tmp_path / "cache"}
-        return gap_edge.Settings(**quick | changes)
+        return gap_edge.Settings(**{"threads": 1, "cache_dir": tmp_path / "cache"} | changes)
 
     return make
 
 
 @pytest.fixture
-def adapt(digits, roll, tmp_path, settings):
-    def run(images=roll, out="adapted", bundle=digits / "model.gap", on_progress=None, **changes):
+def adapt(bundle, roll, tmp_path, settings):
+    def run(images=roll, out="adapted", bundle=bundle, on_progress=None, **changes):
         chosen = settings(**changes)
         return gap_edge.adapt(images, bundle, tmp_path / out, chosen, on_progress=on_progress)
 
     return run
+
+
+@pytest.fixture
+def adaptation(bundle, tmp_path, settings):
+    def open_(out="adapted", bundle=bundle, **changes):
+        return gap_edge.Adaptation(bundle, tmp_path / out, settings(**changes))
+
+    return open_

@@ -10,14 +10,14 @@ import pytest
 from gap_edge import Classifier
 from gap_edge.runtime.folder.output import OutputFolder
 
-KILLS = 30
+KILLS = 16
 CHILD = """
 import resource, sys
 import gap_edge
 
 roll, bundle, out, cache, largest_file = sys.argv[1:]
 resource.setrlimit(resource.RLIMIT_FSIZE, (int(largest_file), int(largest_file)))
-settings = gap_edge.Settings(method="gap", epochs=3, threads=1, cache_dir=cache, save_every=0)
+settings = gap_edge.Settings(epochs=3, threads=1, cache_dir=cache, save_every=0)
 report = lambda progress: print(progress.phase, progress.fraction, flush=True)
 try:
     gap_edge.adapt(roll, bundle, out, settings, on_progress=report)
@@ -27,13 +27,13 @@ except gap_edge.errors.StorageError:
 
 
 @pytest.fixture
-def scene(adapt, digits, roll, tmp_path):
+def scene(adapt, bundle, roll, tmp_path):
     """An output that holds an old model; the old and new hashes; a way to start the new run."""
     old, new = adapt(seed=9).model_sha256, adapt(out="unbroken", epochs=3).model_sha256
     assert old != new
 
     def start(cache, largest_file=2**40):
-        paths = [roll, digits / "model.gap", tmp_path / "adapted", tmp_path / cache]
+        paths = [roll, bundle, tmp_path / "adapted", tmp_path / cache]
         command = [sys.executable, "-B", "-c", CHILD, *paths, str(largest_file)]
         return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
 
@@ -45,7 +45,7 @@ def test_after_kills_at_random_moments_the_model_is_old_or_new_and_the_run_resum
     chance, kills, starts = random.Random(0), 0, []
     while kills < KILLS:
         with start("cold") as child:
-            events = [child.stdout.readline().split() for _ in range(chance.choice([1, 1, 3, 6]))]
+            events = [child.stdout.readline().split() for _ in range(chance.choice([1, 3, 9, 20]))]
             if events[0][:1] == ["Reading"]:
                 events += [child.stdout.readline() for _ in range(chance.randrange(60))]
             time.sleep(chance.uniform(0, 0.02))

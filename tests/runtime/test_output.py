@@ -48,7 +48,7 @@ def test_the_first_run_rolls_back_to_the_shipped_model_even_if_repeated(adapt, t
 
 
 def test_a_new_bundle_shares_no_model_or_saved_run_with_the_old(
-    adapt, digits, roll, settings, tmp_path
+    adapt, bundle, roll, settings, tmp_path
 ):
     def rename_a_class(manifest, members):
         manifest["classes"][0] = "zero"
@@ -62,9 +62,9 @@ def test_a_new_bundle_shares_no_model_or_saved_run_with_the_old(
     out = tmp_path / "adapted"
     adapt()
     old_model = (out / "model.onnx").read_bytes()
-    with gap_edge.Adaptation(digits / "model.gap", out, settings(seed=5)) as unfinished:
+    with gap_edge.Adaptation(bundle, out, settings(seed=5)) as unfinished:
         assert unfinished.run(roll, max_steps=8).outcome == "paused"
-    new = rewrite_bundle(digits / "model.gap", tmp_path / "new.gap", rename_a_class)
+    new = rewrite_bundle(bundle, tmp_path / "new.gap", rename_a_class)
     record = adapt(bundle=new, seed=5)
     assert record.notes == []
     assert record.model_sha256 == adapt(bundle=new, seed=5, out="fresh").model_sha256
@@ -85,8 +85,8 @@ def test_someone_elses_folder_is_left_alone(adapt, tmp_path, name):
     assert snapshot(tmp_path / "adapted") == before
 
 
-def test_a_second_run_on_one_output_is_refused(adapt, digits, roll, settings, tmp_path):
-    with gap_edge.Adaptation(digits / "model.gap", tmp_path / "adapted", settings()) as first:
+def test_a_second_run_on_one_output_is_refused(adapt, bundle, roll, settings, tmp_path):
+    with gap_edge.Adaptation(bundle, tmp_path / "adapted", settings()) as first:
         first.run(roll, max_steps=70)
         with pytest.raises(BusyError):
             adapt()
@@ -118,4 +118,4 @@ def test_a_wrecked_model_is_replaced_by_the_next_run(adapt, tmp_path):
 
 @pytest.mark.parametrize("batch_size", [2, 7, 100])
 def test_published_gap_runs_at_any_batch_size(adapt, batch_size):
-    assert adapt(batch_size=batch_size, epochs=1).outcome == "adapted"
+    assert adapt(method="gap", batch_size=batch_size, epochs=1).outcome == "adapted"

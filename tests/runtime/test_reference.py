@@ -7,6 +7,7 @@ from torch import nn
 
 from benchmarks.reference import ReferenceLoop
 from gap_edge import Preprocessing
+from gap_edge.bundle.manifest import GRADIENT
 from gap_edge.bundle.program import Epoch
 from gap_edge.bundle.reader import Bundle
 from gap_edge.exporters import assembly
@@ -88,9 +89,16 @@ def test_the_runtime_tracks_the_reference_loop(tmp_path, monkeypatch, depth, wit
     np.testing.assert_array_equal(loop.read(state, "head.bias"), parts.head.bias.detach())
 
 
-def test_no_graph_of_any_method_writes_the_head(digits):
+@pytest.mark.parametrize("method", ["auto", "gap"])
+def test_each_loss_reads_the_shipped_head_and_no_training_step_writes_it(digits, method):
+    def of_head(names):
+        heads = {"head.weight", "head.bias", "classifier.weight", "classifier.bias"}
+        return heads & {name.removeprefix(GRADIENT) for name in names}
+
     with Bundle(digits / "model.gap") as bundle:
-        written = {name for graph in bundle.manifest.graphs.values() for name in graph.outputs}
-        head = {name for name in bundle if name.startswith("head.")}
-    assert head
-    assert not head & written
+        graphs, stages = bundle.manifest.graphs, bundle.manifest.methods[method].stages()
+    learning = [s for s in stages if isinstance(s, Epoch) and "loss" in graphs[s.graph].outputs]
+    assert learning
+    for stage in learning:
+        assert of_head(graphs[stage.graph].inputs)
+        assert not of_head(name for graph in stage.graphs() for name in graphs[graph].outputs)

@@ -3,18 +3,17 @@
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import settings as examples
+from hypothesis import strategies as st
 from PIL import Image
 
-from gap_edge import Adaptation, Classifier
+from gap_edge import Classifier
 from gap_edge.errors import BusyError, InputError
-
-
-@pytest.fixture
-def adaptation(digits, tmp_path, settings):
-    return lambda **changes: Adaptation(digits / "model.gap", tmp_path / "out", settings(**changes))
 
 
 def frames_of(folder):
@@ -26,25 +25,32 @@ def comparable(record):
 
 
 @pytest.mark.parametrize("method", ["auto", "gap"])
-def test_a_run_closed_and_reopened_between_slices_ends_as_an_unbroken_one(
-    adapt, adaptation, roll, method
+def test_a_run_closed_and_reopened_at_any_steps_ends_as_an_unbroken_one(
+    adapt, adaptation, roll, tmp_path, method
 ):
-    unbroken, slices = adapt(method=method), 0
-    while True:
-        with adaptation(method=method) as resumed:
-            record = resumed.run(roll, max_steps=7 + slices)
-        slices += 1
-        if record.outcome != "paused":
-            break
-    assert slices > 2
-    assert comparable(record) == comparable(unbroken)
+    events = []
+    unbroken = adapt(out="unbroken", method=method, on_progress=events.append)
+    learning = sum(event.phase == "Adapting" for event in events)
+
+    @examples(max_examples=5, derandomize=True, database=None, deadline=None)
+    @given(st.sets(st.integers(1, learning - 1), min_size=1, max_size=3))
+    def resume_at(stops):
+        shutil.rmtree(tmp_path / "adapted", ignore_errors=True)
+        for start, stop in pairwise([0, *sorted(stops)]):
+            with adaptation(method=method) as resumed:
+                assert resumed.run(roll, max_steps=stop - start).outcome == "paused"
+        left = []
+        assert comparable(adapt(method=method, on_progress=left.append)) == comparable(unbroken)
+        assert len(left) == learning - max(stops)
+
+    resume_at()
 
 
 def test_slices_of_one_step_end_as_an_unbroken_run(adapt, adaptation, roll):
     with adaptation() as sliced:
         while (record := sliced.run(roll, max_seconds=0)).outcome == "paused":
             assert record.reason_code == "time-limit"
-    assert comparable(record) == comparable(adapt())
+    assert comparable(record) == comparable(adapt(out="fresh"))
 
 
 def test_another_thread_cancels_and_the_last_good_model_serves_until_the_switch(
@@ -60,7 +66,7 @@ def test_another_thread_cancels_and_the_last_good_model_serves_until_the_switch(
     with adaptation() as running, ThreadPoolExecutor(1) as pool:
         future = pool.submit(running.run, roll, on_progress=hold, cancel=cancel)
         assert adapting.wait(60)
-        classifier = Classifier(tmp_path / "out")
+        classifier = Classifier(tmp_path / "adapted")
         before = classifier.predict(photo).probabilities
         with pytest.raises(BusyError):
             running.run(roll)
@@ -85,7 +91,7 @@ def test_progress_rises_to_one_and_estimates_the_time_left(adapt):
 
 def test_paths_images_arrays_and_frames_give_the_same_model(adapt, adaptation, roll):
     paths = sorted(roll.iterdir())
-    expected = adapt().model_sha256
+    expected = adapt(out="folder").model_sha256
     assert adapt(paths, "paths").model_sha256 == expected
     assert adapt(map(Image.open, paths), "images").model_sha256 == expected
     assert adapt(frames_of(roll), "arrays").model_sha256 == expected
@@ -107,13 +113,13 @@ def test_an_endless_stream_is_thinned_but_a_paused_run_keeps_its_frames(adaptati
         assert (record.outcome, record.images) == ("adapted", 32)
         assert "went on from where it had stopped" in " ".join(record.notes)
         camera.add(frames[:1])
-        assert len(camera._frames.pin()) <= 36
+        assert len(camera._space.frames.pin()) <= 36
 
 
 def test_a_saved_run_is_dropped_when_its_settings_change(adapt, adaptation, roll):
     with adaptation(seed=1) as first:
         first.run(roll, max_steps=72)
-    assert comparable(adapt(out="out", seed=2)) == comparable(adapt(out="fresh", seed=2))
+    assert comparable(adapt(seed=2)) == comparable(adapt(out="fresh", seed=2))
 
 
 def test_a_saved_run_goes_on_when_the_roll_grows_a_little(adapt, adaptation, roll, digits):
@@ -121,7 +127,7 @@ def test_a_saved_run_goes_on_when_the_roll_grows_a_little(adapt, adaptation, rol
         assert first.run(roll, max_steps=72).outcome == "paused"
     expected = adapt(out="fresh").model_sha256
     shutil.copy(digits / "camera_roll" / "0199.png", roll)
-    record = adapt(out="out")
+    record = adapt()
     assert record.model_sha256 == expected
     assert "1 newer photos wait for the next run." in record.notes
 
@@ -130,7 +136,7 @@ def test_a_saved_run_is_dropped_with_a_photo_that_it_used(adapt, adaptation, rol
     with adaptation() as first:
         first.run(roll, max_steps=72)
     next(roll.iterdir()).unlink()
-    assert comparable(adapt(out="out")) == comparable(adapt(out="fresh"))
+    assert comparable(adapt()) == comparable(adapt(out="fresh"))
 
 
 @pytest.mark.parametrize("wrong", [7, b"bytes", [None]])
