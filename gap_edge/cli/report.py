@@ -14,7 +14,7 @@ from gap_edge.cli import options, terminal
 @click.option(
     "--embed-photos",
     type=options.PATH,
-    help="The roll's folder. Whoever gets the page can then see the photos whose label changed.",
+    help="The roll's folder. Whoever gets the page can then see a sample of its photos.",
 )
 @options.as_json
 def command(model: Path, out: Path, as_json: bool, **settings: Any) -> None:
@@ -25,6 +25,8 @@ def command(model: Path, out: Path, as_json: bool, **settings: Any) -> None:
     with terminal.progress_bar() as on_progress:
         record, scores = write_report(model, out, on_progress=on_progress, **settings)
     terminal.warn_skipped(scores.in_use.skipped if scores else [])
+    if scores and scores.warning:
+        terminal.warn(scores.warning)
     if as_json:
         terminal.say_json(
             {
@@ -32,6 +34,7 @@ def command(model: Path, out: Path, as_json: bool, **settings: Any) -> None:
                 "outcome": record.outcome,
                 "accuracy": scores and scores.in_use.accuracy,
                 "shipped_accuracy": scores and scores.shipped and scores.shipped.accuracy,
+                "warning": scores and scores.warning,
             }
         )
         return

@@ -10,7 +10,7 @@ from gap_edge.runtime.folder.record import Record
 
 MOST_CLASSES = 100
 MOST_MOVES = 10
-MOST_PHOTOS = 240
+FOREIGN = 0.5
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,10 @@ class ClassShare:
 
 
 @dataclass(frozen=True)
-class Change:
+class Card:
+    """One photo, as the shipped and the new model see it."""
+
+    row: int
     photo: str
     before: str
     before_confidence: float
@@ -46,26 +49,35 @@ def class_shares(record: Record, predictions: Predictions | None) -> list[ClassS
     return sorted(shares, key=lambda share: -share.estimated)[:MOST_CLASSES]
 
 
-def changes(predictions: Predictions) -> list[Change]:
+def changes(predictions: Predictions) -> list[Card]:
     """Photos that got the same new label stand together, where a wrong one is easy to spot."""
+    changed = [card for card in _cards(predictions) if card.before != card.after]
+    return sorted(changed, key=lambda card: (card.after, card.before))
+
+
+def foreign(predictions: Predictions) -> list[Card]:
+    """The photos that the run judged to be none of the classes."""
+    judged = predictions.foreign
+    return [card for card in _cards(predictions) if judged and judged[card.row] > FOREIGN]
+
+
+def commonest_moves(changed: list[Card]) -> list[tuple[tuple[str, str], int]]:
+    return Counter((card.before, card.after) for card in changed).most_common(MOST_MOVES)
+
+
+def sample(cards: list[Card], most: int) -> list[Card]:
+    """Evenly spaced, so that they are a fair sample."""
+    places = np.linspace(0, len(cards) - 1, min(len(cards), most), dtype=int)
+    return [cards[place] for place in places]
+
+
+def _cards(predictions: Predictions) -> list[Card]:
     names, before, after = predictions.classes, predictions.before, predictions.after
     rows = zip(
         predictions.photos, before.labels, before.confidence, after.labels, after.confidence,
         strict=True,
     )  # fmt: skip
-    changed = [
-        Change(photo, names[old], was, names[new], now)
-        for photo, old, was, new, now in rows
-        if old != new
+    return [
+        Card(row, photo, names[old], was, names[new], now)
+        for row, (photo, old, was, new, now) in enumerate(rows)
     ]
-    return sorted(changed, key=lambda change: (change.after, change.before))
-
-
-def commonest_moves(changed: list[Change]) -> list[tuple[tuple[str, str], int]]:
-    return Counter((change.before, change.after) for change in changed).most_common(MOST_MOVES)
-
-
-def shown(changed: list[Change]) -> list[Change]:
-    """Evenly spaced, so that they are a fair sample."""
-    places = np.linspace(0, len(changed) - 1, min(len(changed), MOST_PHOTOS), dtype=int)
-    return [changed[place] for place in places]

@@ -11,17 +11,20 @@ from sklearn.manifold import TSNE
 
 from gap_edge.runtime.folder.predictions import Predictions
 
-BEFORE, AFTER, REPLICATOR = "#7a8594", "#1f6fd0", "#f0a030"
+BEFORE, AFTER, REPLICATOR = "#8a94a2", "#3584e4", "#f0a030"
+INK = "#757f8d"
+"""Legible on the light page and on the dark one."""
 PERPLEXITY = 30
 
 
 def confidence(predictions: Predictions) -> bytes:
-    figure, axes = _chart(8.4, 2.5)
+    figure, axes = _chart(4.2, 2.5)
     values = [predictions.before.confidence, predictions.after.confidence]
     axes.hist(values, bins=20, range=(0, 1), color=[BEFORE, AFTER], label=["Shipped", "New"])
     axes.xaxis.set_major_formatter(PercentFormatter(1))
-    axes.set(xlabel="Confidence", ylabel="Photos")
-    axes.legend(frameon=False, loc="upper left")
+    axes.set_xlabel("Confidence", color=INK)
+    axes.set_ylabel("Photos", color=INK)
+    axes.legend(frameon=False, labelcolor=INK, loc="upper left")
     return _svg(figure)
 
 
@@ -29,7 +32,7 @@ def curve(values: Sequence[float]) -> bytes:
     figure, axes = _chart(4.2, 2.3)
     axes.plot(range(1, len(values) + 1), values, color=AFTER, marker=".")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    axes.set(xlabel="Epoch")
+    axes.set_xlabel("Epoch", color=INK)
     return _svg(figure)
 
 
@@ -48,7 +51,9 @@ def posterior_maps(predictions: Predictions) -> tuple[bytes, bytes]:
         axes.plot(*replicas.T, "o", ms=5, mew=0, color=REPLICATOR, label="Replicator")
         axes.plot(*photos.T, "o", ms=3, mew=0, color=colour, label="Your photos")
         axes.set_axis_off()
-        figure.legend(frameon=False, loc="outside lower center", ncols=2, markerscale=1.6)
+        figure.legend(
+            frameon=False, labelcolor=INK, loc="outside lower center", ncols=2, markerscale=1.6
+        )
         return _svg(figure)
 
     return scatter(before, BEFORE), scatter(after, AFTER)
@@ -58,10 +63,12 @@ def _chart(width: float, height: float) -> tuple[Figure, Axes]:
     figure = Figure((width, height), layout="constrained")
     axes = figure.subplots()
     axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[["bottom", "left"]].set_color(INK)
+    axes.tick_params(colors=INK)
     return figure, axes
 
 
 def _svg(figure: Figure) -> bytes:
     content = io.BytesIO()
-    figure.savefig(content, format="svg", metadata={"Date": None})
+    figure.savefig(content, format="svg", transparent=True, metadata={"Date": None})
     return content.getvalue()

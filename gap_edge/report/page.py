@@ -1,26 +1,30 @@
 """Gather what an adapted folder knows, and fill the page with it."""
 
 import base64
+import re
 from pathlib import Path, PureWindowsPath
 from statistics import fmean
 
 import jinja2
+from markupsafe import Markup
 
 from gap_edge.errors import InputError
 from gap_edge.progress import OnProgress
 from gap_edge.report import changes, charts
+from gap_edge.report.run import DEFAULT_FOLDER, Run, read_run
 from gap_edge.report.scores import Scores, score
 from gap_edge.report.thumbnails import thumbnails
-from gap_edge.runtime.folder.output import OutputFolder
 from gap_edge.runtime.folder.predictions import Predictions
 from gap_edge.runtime.folder.record import HEADLINES, Record
 from gap_edge.storage import StrPath, replacing
 
+MOST_CHANGED = 240
+PHOTOS_AT_A_GLANCE = 24
 MOST_SKIPPED = 500
 
 
 def write_report(
-    model: StrPath = "adapted",
+    model: StrPath = DEFAULT_FOLDER,
     out: StrPath = "report.html",
     *,
     labelled: StrPath | None = None,
@@ -28,7 +32,7 @@ def write_report(
     embed_photos: StrPath | None = None,
     on_progress: OnProgress | None = None,
 ) -> tuple[Record, Scores | None]:
-    """`labelled` adds the accuracy of the model in use, and `bundle` that of the shipped one.
+    """`labelled` adds the accuracy of the folder's models, and `bundle` that of the shipped one.
 
     The page holds no photo unless `embed_photos` names the roll's folder.
     """
@@ -36,20 +40,19 @@ def write_report(
         raise InputError(f"The report is a web page, so it cannot be {out}. End --out in .html.")
     if bundle is not None and labelled is None:
         raise InputError("--bundle is there to be scored. Give --labelled too.")
-    folder = OutputFolder(model)
-    record = folder.read_record() if folder.path.is_dir() else None
-    if record is None:
+    run = read_run(model)
+    record, predictions = run.record, run.predictions
+    if embed_photos is not None and predictions is None:
         raise InputError(
-            f"{model} is not a folder with a finished run. Let `gap-edge adapt` finish, or name "
-            "an adapted folder with --model."
+            f"{run.folder} has no predictions.json of this run, so no photo can be shown. "
+            "Copy that file too, or leave out --embed-photos."
         )
-    predictions, in_use = folder.read_predictions(), folder.in_use()
     roll = _about_the_roll(predictions, embed_photos) if predictions else None
-    scores = None if labelled is None else score(labelled, model, bundle, record, on_progress)
+    scores = None if labelled is None else score(run, labelled, bundle, on_progress)
     page = _template().render(
+        run=run,
         record=record,
-        headline=HEADLINES[record.outcome],
-        replaced=in_use is not None and in_use.sha256 != record.model_sha256,
+        headline=_headline(run, scores),
         scores=scores,
         shares=changes.class_shares(record, predictions),
         roll=roll,
@@ -61,14 +64,29 @@ def write_report(
     return record, scores
 
 
+def _headline(run: Run, scores: Scores | None) -> str:
+    if run.replaced:
+        return "Another model is in use now"
+    headline = "Rolled back" if run.rolled_back else HEADLINES[run.record.outcome]
+    return f"{headline}, but less accurate" if scores and scores.warning else headline
+
+
 def _about_the_roll(predictions: Predictions, photos: StrPath | None) -> dict[str, object]:
-    changed = changes.changes(predictions)
-    shown = changes.shown(changed)
-    names = [change.photo for change in shown]
+    changed, foreign = changes.changes(predictions), changes.foreign(predictions)
+    shown = changes.sample(changed, MOST_CHANGED)
+    first = changes.sample(shown, PHOTOS_AT_A_GLANCE)
+    foreign_shown = changes.sample(foreign, PHOTOS_AT_A_GLANCE)
+    rows = {card.row for card in (*shown, *foreign_shown)}
+    embedded = {} if photos is None else thumbnails(predictions, rows, photos)
     return {
-        "thumbnails": {} if photos is None else thumbnails(names, photos),
+        "embedding": photos is not None,
+        "thumbnails": embedded,
+        "missing": len(rows) - len(embedded),
         "changed": len(changed),
-        "shown": shown,
+        "first": first,
+        "rest": [card for card in shown if card not in first],
+        "foreign": len(foreign),
+        "foreign_shown": foreign_shown,
         "moves": changes.commonest_moves(changed),
         "confidence_before": fmean(predictions.before.confidence),
         "confidence_after": fmean(predictions.after.confidence),
@@ -80,6 +98,20 @@ def _about_the_roll(predictions: Predictions, photos: StrPath | None) -> dict[st
 
 def _percent(share: float, places: int = 1) -> str:
     return f"{share:.{places}%}"
+
+
+def _name(name: str) -> Markup:
+    """A long class name may wrap at its underscores, and not inside a word."""
+    words = re.split(r"(?<=[_/])(?![_/])", name)
+    return Markup('<bdi title="{}">{}</bdi>').format(name, Markup("<wbr>").join(words))
+
+
+def _with_code(text: str) -> Markup:
+    """Our messages put commands between backticks."""
+    parts = enumerate(text.split("`"))
+    return Markup().join(
+        Markup("<code>{}</code>").format(part) if at % 2 else part for at, part in parts
+    )
 
 
 def _template() -> jinja2.Template:
@@ -94,6 +126,8 @@ def _template() -> jinja2.Template:
         "base64": lambda content: base64.b64encode(content).decode(),
         "count": "{:,}".format,
         "percent": _percent,
+        "name": _name,
+        "with_code": _with_code,
         # Reports get shared, and a whole path names its user. This class splits at both slashes.
         "file_name": lambda path: PureWindowsPath(path).name,
     }

@@ -1,13 +1,16 @@
 """Accuracy on labelled photos, for the report."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from gap_edge.bundle.reader import Bundle
-from gap_edge.errors import InputError
+from gap_edge.errors import BundleError, InputError
 from gap_edge.progress import OnProgress
-from gap_edge.runtime.folder.record import Record
+from gap_edge.report.run import Run
+from gap_edge.runtime.folder.model_file import ModelFile
+from gap_edge.runtime.folder.output import PREVIOUS
 from gap_edge.runtime.inference.evaluation import Evaluation, evaluate
 from gap_edge.storage import StrPath
 
@@ -18,6 +21,34 @@ MOST_CLASSES = 50
 class Scores:
     in_use: Evaluation
     shipped: Evaluation | None
+    previous: Evaluation | None = None
+    """Of the model that `rollback` returns to. It may be the shipped one."""
+
+    @property
+    def rivals(self) -> dict[str, Evaluation]:
+        """The other models, by what the report calls them."""
+        named = {"shipped model": self.shipped}
+        if self.previous is not self.shipped:
+            named["previous model"] = self.previous
+        return {name: result for name, result in named.items() if result}
+
+    @property
+    def warning(self) -> str | None:
+        """What to do, if another model does better than the one in use."""
+        ours = self.in_use.accuracy
+        better = {name: each for name, each in self.rivals.items() if each.accuracy > ours}
+        if not better:
+            return None
+        name = max(better, key=lambda name: better[name].accuracy)
+        remedy = (
+            "Run `gap-edge rollback` on the device to return to it."
+            if better[name] is self.previous
+            else "To return to it, delete the adapted folder and predict with `--model model.gap`."
+        )
+        return (
+            f"The model in use gets {ours:.1%} of the {self.in_use.images:,} labelled photos "
+            f"right, and the {name} gets {better[name].accuracy:.1%}. {remedy}"
+        )
 
     def matrix_classes(self) -> list[int]:
         """Those that occur or, if they are too many to show, those most often confused."""
@@ -29,18 +60,21 @@ class Scores:
 
 
 def score(
-    labelled: StrPath,
-    model: StrPath,
-    bundle: StrPath | None,
-    record: Record,
-    on_progress: OnProgress | None,
+    run: Run, labelled: StrPath, bundle: StrPath | None, on_progress: OnProgress | None
 ) -> Scores:
-    shipped = None
+    shipped = previous = None
     if bundle is not None:
         with Bundle(bundle) as opened:
-            if opened.sha256 != record.bundle_sha256:
+            if opened.sha256 != run.record.bundle_sha256:
                 raise InputError(
-                    f"{model} was not adapted from {bundle}. Give that bundle, or no --bundle."
+                    f"{run.folder} was not adapted from {bundle}. Give that bundle, or no --bundle."
                 )
         shipped = evaluate(labelled, bundle, on_progress)
-    return Scores(evaluate(labelled, model, on_progress), shipped)
+    in_use = evaluate(labelled, run.folder, on_progress)
+    earlier = ModelFile.at(run.folder / PREVIOUS)
+    if earlier and not earlier.adapted and earlier.bundle_sha256 == run.record.bundle_sha256:
+        shipped = previous = shipped or evaluate(labelled, earlier.path, on_progress)
+    elif earlier:
+        with suppress(InputError, BundleError):  # An earlier bundle may have had other classes.
+            previous = evaluate(labelled, earlier.path, on_progress)
+    return Scores(in_use, shipped, previous)

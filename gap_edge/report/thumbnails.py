@@ -1,39 +1,62 @@
 """Small copies of the roll's photos, with none of their metadata."""
 
 import io
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from gap_edge.errors import InputError, PhotoError
 from gap_edge.interpreter.sessions import available_cores
-from gap_edge.photos import Preprocessing, find_photos, load_many
+from gap_edge.photos import Photo, Preprocessing, expand_files, find_photos, load_many
 from gap_edge.photos.skipped import path_text
+from gap_edge.runtime.folder.predictions import Predictions, photo_digest
 from gap_edge.storage import StrPath
 
+MOMENT = re.compile(r"#t=(\d+(?:\.\d+)?)$")
+"""Ends the name of a clip's frame."""
 THUMBNAIL = Preprocessing(size=(128, 128), fit="pad", mean=(0.0,) * 3, std=(1.0,) * 3)
 
 
-def thumbnails(names: Sequence[str], folder: StrPath) -> dict[str, bytes]:
-    """JPEGs, for the names that `folder` still has. No name can lead outside it."""
-    by_ending = {
-        path_text("/".join(photo.parts[start:])): photo
-        for photo in sorted(find_photos(folder), key=lambda photo: -len(photo.parts))
-        for start in range(len(photo.parts))
-    }
-    found = [name for name in names if name in by_ending]
-    if names and not found:
+def thumbnails(predictions: Predictions, rows: Iterable[int], folder: StrPath) -> dict[int, bytes]:
+    """JPEGs, for those of the rows whose photo `folder` still has. No name can lead outside it."""
+    names = [MOMENT.sub("", name) for name in predictions.photos]
+    digests = predictions.digests or [None] * len(names)
+    files = [Path(folder)] if Path(folder).is_file() else find_photos(folder, clips=True)
+    by_ending: dict[str, list[Path]] = {}
+    for photo in sorted(files, key=lambda photo: len(photo.parts)):
+        for start in range(len(photo.parts)):
+            by_ending.setdefault(path_text("/".join(photo.parts[start:])), []).append(photo)
+
+    def file_of(row: int) -> Path | None:
+        namesakes, digest = by_ending.get(names[row], []), digests[row]
+        same = (file for file in namesakes if digest is None or photo_digest(file) == digest)
+        return next(same, None)
+
+    if not any(map(file_of, range(len(names)))):
+        others = " Its files of those names are other photos." if by_ending.keys() & names else ""
         raise InputError(
-            f"{folder} holds none of the run's photos, such as {names[0]}. "
+            f"{folder} holds none of the run's photos, such as {names[0]}.{others} "
             "Give --embed-photos the folder that `adapt` was given."
         )
-    images = load_many((by_ending[name] for name in found), THUMBNAIL, available_cores())
+    found = {row: file for row in sorted(rows) if (file := file_of(row))}
+    photos = (_photo_in(file, predictions.photos[row]) for row, file in found.items())
+    images = load_many(photos, THUMBNAIL, available_cores())
     return {
-        name: _jpeg(image)
-        for name, image in zip(found, images, strict=True)
+        row: _jpeg(image)
+        for row, image in zip(found, images, strict=True)
         if not isinstance(image, PhotoError)
     }
+
+
+def _photo_in(file: Path, name: str) -> Photo:
+    moment = MOMENT.search(name)
+    seconds = float(moment[1]) if moment else 0
+    *_, photo = islice(expand_files([file], every=seconds or 1), 2 if seconds else 1)
+    return photo
 
 
 def _jpeg(planes: np.ndarray) -> bytes:

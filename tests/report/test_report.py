@@ -6,6 +6,7 @@ import sys
 from html.parser import HTMLParser
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 from click.testing import CliRunner
@@ -15,6 +16,10 @@ import gap_edge
 from gap_edge.cli import main
 from gap_edge.errors import BundleError, InputError
 from gap_edge.report import write_report
+from gap_edge.report.thumbnails import thumbnails
+from gap_edge.runtime.folder.output import OutputFolder
+from gap_edge.runtime.folder.predictions import photo_digest
+from tests.photos.samples import write_clip
 from tests.support import rewrite_bundle, snapshot
 
 MARKUP = '<script>alert("$x$")</script>{{ 7 * 7 }}&amp;'
@@ -56,6 +61,7 @@ def another_machine(device, tmp_path, monkeypatch):
 
 @pytest.fixture
 def quick_maps(monkeypatch):
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
     monkeypatch.setattr("sklearn.manifold.TSNE.fit_transform", lambda self, rows: rows[:, :2])
 
 
@@ -76,18 +82,14 @@ def test_the_page_is_whole_self_contained_and_holds_no_photo_or_folder(device):
     ran = CliRunner().invoke(main, ["report", "--json"], catch_exceptions=False)
     assert json.loads(ran.stdout)["report"] == "report.html"
     page, record = Page(), json.loads(Path("adapted/run.json").read_text())
-    assert page.sections == [
-        "classes",
-        "confidence",
-        "posteriors",
-        "training",
-        "changes",
-        "skipped",
+    assert [name for name in page.sections if name != "foreign"] == [
+        *("advice", "changes", "classes", "skipped", "confidence", "posteriors", "training")
     ]
-    assert len(page.links) == 5
-    assert all(link.startswith("data:image/svg+xml;") for link in page.links)
+    assert page.links[0] == "#skipped"
+    assert {link.partition(";")[0] for link in page.links[1:]} == {"data:image/svg+xml"}
     assert record["reason"] in page.text
-    assert f"labels {round(200 * record['changed_share'])} of the 200 photos" in page.text
+    changed = round(200 * record["changed_share"])
+    assert f"labels {changed} of the 200 photos differently from the shipped model" in page.text
     assert all(photo in page.text for photo in changed_photos())
     assert "broken.jpg" in page.text
     assert device.name not in page.text
@@ -114,10 +116,12 @@ def test_photos_are_embedded_on_request_and_only_from_the_folder_given(device, q
 
     def lead_outside(kept):
         kept["photos"][kept["photos"].index(outside)] = "../secret.png"
+        kept["foreign"] = None
 
     edit("predictions.json", lead_outside)
     write_report(embed_photos="moved")
     assert len(Page().photos) == len(rest)
+    assert "2 of the photos are no longer in their folder" in Page().text
     first = Image.open(io.BytesIO(base64.b64decode(Page().photos[0].partition(",")[2])))
     assert first.size == (128, 128)
 
@@ -126,7 +130,8 @@ def test_labelled_photos_add_accuracy_and_a_confusion_matrix(digits, quick_maps)
     labelled, bundle = digits / "handwritten", digits / "model.gap"
     write_report(labelled=labelled, bundle=bundle)
     before, after = (gap_edge.evaluate(labelled, model) for model in (bundle, "adapted"))
-    assert f"{before.accuracy:.1%} → {after.accuracy:.1%}" in Page().text
+    assert f"{before.accuracy:.1%} → {after.accuracy:.1%} shipped model → model in" in Page().text
+    assert "Keep it." in Page().text
     for name, row in zip(after.classes, after.confusion, strict=True):
         assert " ".join([name, *map(str, row[row > 0])]) in Page().text
 
@@ -152,16 +157,97 @@ def test_names_stay_text(quick_maps):
     assert all(photo in page.text for photo in ["<img src=x>.jpg", *changed_photos()])
 
 
-def test_the_page_says_when_its_model_is_not_the_one_in_use(quick_maps):
-    write_report()
-    assert "has changed since" not in Page().text
-    assert "did not go into use" not in Page().text
+def test_a_model_that_is_not_in_use_is_never_shown_as_if_it_were(quick_maps):
+    def shown():
+        write_report()
+        return Page().text
+
+    assert "not in use" not in shown()
+    adapted = Path("adapted/run.json").read_text()
+    edit("run.json", lambda record: record.update(outcome="kept-previous"))
+    text = shown()
+    assert "The new model is not in use" in text
+    assert "but that model is not in use" in text
+    assert "Labels changed" not in text
+    assert "gap-edge rollback" not in text
+
+    Path("adapted/run.json").write_text(adapted)
     gap_edge.rollback()
+    text = shown()
+    assert "The new model is not in use" in text
+    assert "gap-edge: Adapted" not in text
+
+
+def test_a_fall_in_accuracy_is_a_warning_with_the_way_back(device, digits, quick_maps):
+    kept = json.loads(Path("adapted/predictions.json").read_text())
+    for photo, label in list(zip(kept["photos"], kept["before"]["labels"], strict=True))[:60]:
+        Path("as-shipped", str(label)).mkdir(parents=True, exist_ok=True)
+        shutil.copy(device / "roll" / photo, Path("as-shipped", str(label)))
+    ran = CliRunner().invoke(main, ["report", "--labelled", "as-shipped"])
+    for text in (ran.stderr, Page().text):
+        assert "and the shipped model gets 100.0%" in text
+        assert "gap-edge rollback" in text
+    assert "Adapted, but less accurate" in Page().text
+
+    Path("adapted/previous.onnx").unlink()
+    _, scores = write_report(labelled="as-shipped", bundle=digits / "model.gap")
+    assert "--model model.gap" in scores.warning
+
+
+@pytest.mark.parametrize(
+    "other_run",
+    [{"run_id": "another"}, {"images": 53}, {"changed_share": 0.99}, {"class_mix": {"cat": 1}}],
+)
+def test_files_of_different_runs_are_not_mixed(other_run, quick_maps):
+    for name in ("run.json", "predictions.json"):
+        edit(name, lambda contents: contents.pop("run_id", None))
+    edit("run.json", lambda record: record.update(other_run))
     write_report()
-    assert "has changed since this run" in Page().text
-    edit("run.json", lambda record: record.update(outcome="kept-source"))
+    assert "predictions.json is from another run" in Page().text
+    assert "changes" not in Page().sections
+
+
+@pytest.mark.parametrize("options", [[], ["--model", "model.onnx"], ["--model", "run.json"]])
+def test_a_run_whose_files_lie_loose_has_a_report(options, quick_maps):
+    for name in ("model.onnx", "run.json"):
+        Path("adapted", name).rename(name)
+    shutil.rmtree("adapted")
+    assert CliRunner().invoke(main, ["report", *options]).exit_code == 0
+    assert "The new model is in use" in Page().text
+
+
+def test_another_roll_with_the_same_names_is_refused(device):
+    names = json.loads(Path("adapted/predictions.json").read_text())["photos"]
+    digests = [photo_digest(device / "roll" / name) for name in names]
+    edit("predictions.json", lambda kept: kept.update(digests=digests))
+    Path("namesakes").mkdir()
+    for name, other in zip(names, reversed(names), strict=True):
+        shutil.copy(device / "roll" / other, Path("namesakes", name))
+    with pytest.raises(InputError, match="Its files of those names are other photos"):
+        write_report(embed_photos="namesakes")
+
+
+def test_foreign_photos_get_their_share_and_a_sample(device, quick_maps):
+    edit("run.json", lambda record: record.update(foreign_share=None))
     write_report()
-    assert "did not go into use" in Page().text
+    assert "set anew" in Page().text
+    edit("run.json", lambda record: record.update(foreign_share=0.25))
+    edit("predictions.json", lambda kept: kept.update(foreign=[0.9] * 50 + [0.5] * 150))
+    write_report(embed_photos=device / "roll")
+    assert "None of the classes 25% of 200 photos" in Page().text
+    assert "judged 50 of the 200 photos" in Page().text
+    assert len(Page().photos) == len(changed_photos()) + 24
+    assert "set anew" not in Page().text
+
+
+def test_a_clips_frames_are_embedded():
+    write_clip(Path("door.mp4"), [(level, 0, 0) for level in range(0, 250, 10)])
+    predictions = OutputFolder("adapted").read_predictions()
+    names = ["door.mp4#t=0", "door.mp4#t=1.5", *predictions.photos[2:]]
+    predictions = msgspec.structs.replace(predictions, photos=names, digests=None)
+    jpegs = thumbnails(predictions, range(3), "door.mp4").values()
+    reds = [Image.open(io.BytesIO(jpeg)).getpixel((64, 64))[0] for jpeg in jpegs]
+    np.testing.assert_allclose(reds, [0, 150], atol=6)
 
 
 def test_a_roll_of_one_repeated_photo_has_a_report(digits):
@@ -173,13 +259,15 @@ def test_a_roll_of_one_repeated_photo_has_a_report(digits):
     assert "Kept the shipped model" in Page().text
 
 
-def test_another_hosts_folder_and_a_diverged_run_show_what_they_have():
+def test_another_hosts_folder_and_a_diverged_run_show_what_they_have(quick_maps):
     Path("adapted/predictions.json").unlink()
     write_report()
-    assert Page().sections == ["classes", "training", "skipped"]
+    assert Page().sections == ["advice", "classes", "skipped", "training"]
+    with pytest.raises(InputError, match=r"no predictions\.json of this run"):
+        write_report(embed_photos="roll")
     edit("run.json", lambda record: record.update(class_mix={}, curves={}))
     write_report()
-    assert Page().sections == ["skipped"]
+    assert Page().sections == ["advice", "skipped"]
 
 
 @pytest.mark.parametrize(
@@ -208,6 +296,7 @@ def test_each_mistake_gets_its_cause_and_writes_nothing(digits, quick_maps):
         ({"out": "adapted/model.onnx"}, "End --out in .html"),
         ({"bundle": other}, "--labelled"),
         ({"bundle": other, "labelled": digits / "handwritten"}, "was not adapted from"),
+        ({"embed_photos": "nowhere"}, "does not exist"),
         ({"embed_photos": "elsewhere"}, "none of the run's photos"),
     ]:
         with pytest.raises(InputError, match=cause):
