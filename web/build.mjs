@@ -7,8 +7,12 @@ const bundled = { bundle: true, format: "esm", target: "es2022", logLevel: "warn
 // ONNX Runtime then loads its WebAssembly from beside the script, on this origin.
 const browser = { ...bundled, conditions: ["onnxruntime-web-use-extern-wasm"] };
 
-await rm("dist", { recursive: true, force: true });
-await build({ ...browser, entryPoints: ["page/main.ts", "page/worker.ts"], outdir: "dist/page" });
+await rm("dist/page", { recursive: true, force: true });
+await build({
+  ...browser,
+  entryPoints: { main: "page/main.ts", worker: "page/worker/index.ts" },
+  outdir: "dist/page",
+});
 for (const file of ["index.html", "style.css"]) await cp(`page/${file}`, `dist/page/${file}`);
 for (const file of ["ort-wasm-simd-threaded.mjs", "ort-wasm-simd-threaded.wasm"]) {
   await cp(`node_modules/onnxruntime-web/dist/${file}`, `dist/page/${file}`);
@@ -16,7 +20,8 @@ for (const file of ["ort-wasm-simd-threaded.mjs", "ort-wasm-simd-threaded.wasm"]
 
 if (process.argv.includes("--tests")) {
   const outdir = "dist/tests";
-  await build({ ...browser, entryPoints: ["tests/kit-in-browser.ts"], outdir });
+  await rm(outdir, { recursive: true, force: true });
+  await build({ ...browser, entryPoints: ["tests/in-browser.ts"], outdir });
   await build({
     ...bundled,
     entryPoints: ["tests/*.test.ts"],

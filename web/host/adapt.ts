@@ -1,49 +1,19 @@
 /** From pictures to an adapted model: encode each photo once, run the loop, take its verdict. */
 
+import { strToU8 } from "fflate";
 import { sha256Of } from "./bundle.ts";
 import type { Engine } from "./engine.ts";
-import { BundleError, InputError } from "./errors.ts";
-import { Loop, type State } from "./loop.ts";
-import type { Manifest, Method, Verdict } from "./manifest.ts";
-import { learnedNames, readWeights, writeModel } from "./model-file.ts";
+import { BundleError } from "./errors.ts";
+import { Loop } from "./loop.ts";
+import type { Method, Verdict } from "./manifest.ts";
+import { learnedNames, readWeights, sealed, writeModel } from "./model-file.ts";
 import { preprocess } from "./preprocess.ts";
+import { predictionsFrom, type Predictions, type RunRecord } from "./records.ts";
 import type { Pixels } from "./resample.ts";
+import { EXPORT_AGAIN, isOutdated, restrained } from "./revisions.ts";
 import { unroll } from "./schedule.ts";
-import { byteLength, fromNumbers, scalar, toArray, toNumbers } from "./tensors.ts";
-import type { Tensors } from "./tensors.ts";
-
-export interface Settings {
-  method?: string;
-  batchSize?: number;
-  epochs?: number;
-  seed?: number;
-  /** A weight for each of the bundle's classes, in any unit. */
-  prior?: readonly number[];
-  /** A few labelled photos. They judge the result and are not learned. */
-  check?: readonly { activation: Uint8Array; label: number }[];
-  /** The model.onnx in use. The method keeps it unless the new one is better. */
-  inUse?: Uint8Array;
-  /** The state of an unfinished run with the same photos and settings. */
-  resume?: State;
-}
-
-/** run.json, which `gap-edge report` reads. */
-export interface RunRecord {
-  format: 1;
-  outcome: "adapted" | "kept-source" | "kept-previous";
-  reason_code: string;
-  reason: string;
-  method: string;
-  images: number;
-  skipped: { path: string; reason: string }[];
-  notes: string[];
-  bundle_sha256: string;
-  model_sha256: string;
-  class_mix: Record<string, number>;
-  changed_share: number;
-  seconds: number;
-  curves: Record<string, number[]>;
-}
+import { initialState, methodFor, type Settings } from "./settings.ts";
+import { byteLength, scalar, toArray, toNumbers, type Tensors } from "./tensors.ts";
 
 export interface Result {
   /** The model.onnx to use, whatever the outcome. */
@@ -51,6 +21,8 @@ export interface Result {
   /** Its weights, unless they are as shipped. */
   weights?: Tensors;
   record: RunRecord;
+  /** A run that diverged has none. */
+  predictions?: Predictions;
 }
 
 const DIVERGED: Verdict = {
@@ -74,19 +46,27 @@ export class Adaptation {
   readonly loop: Loop;
   private readonly name: string;
   private readonly method: Method;
+  private readonly photoNames: readonly string[];
   private seconds = 0;
 
   /** `roll` holds what `encode` made of each photo. */
   constructor(engine: Engine, roll: readonly Uint8Array[], settings: Settings = {}) {
     const { bundle } = engine;
-    const { batchSize = 16, check = [], inUse } = settings;
+    const { batchSize = 16, inUse } = settings;
     this.name = settings.method ?? "auto";
     this.method = methodFor(bundle.manifest, roll.length, settings);
+    this.photoNames = settings.names ?? roll.map((_, index) => `<image ${index}>`);
+    const takesOther = (this.method.revision ?? 1) > 1;
+    const check = (settings.check ?? []).filter(
+      ({ label }) => takesOther || label < bundle.manifest.classes.length,
+    );
     const photos = { roll, check: check.map(({ activation }) => activation) };
     const counts = { roll: roll.length, check: check.length };
     const visits = unroll(this.method, counts, batchSize, settings.epochs ?? this.method.epochs);
     const previous = inUse && readWeights(bundle, inUse);
-    const state = settings.resume ?? initialState(settings, previous !== undefined);
+    const state =
+      settings.resume ??
+      initialState(this.method, roll.length, { ...settings, check }, previous !== undefined);
     this.loop = new Loop(engine, visits, photos, batchSize, previous, state);
   }
 
@@ -106,84 +86,39 @@ export class Adaptation {
   private conclude(): Result {
     const { loop } = this;
     const { bundle } = loop.engine;
+    const { classes } = bundle.manifest;
     const learned: Tensors = new Map(learnedNames(bundle).map((name) => [name, loop.read(name)]));
     const sound = !loop.state.diverged && allFinite(learned);
-    const verdict = sound ? this.method.verdicts[scalar(loop.read("verdict"))] : DIVERGED;
+    const outdated = isOutdated(this.name, this.method);
+    let verdict = sound ? this.method.verdicts[scalar(loop.read("verdict"))] : DIVERGED;
+    if (outdated) verdict = restrained(verdict, classes.length, loop.photos.check.length);
     const weights = { adapted: learned, source: undefined, "in-use": loop.previous }[verdict.use];
-    const model = writeModel(bundle, weights);
+    const model = sealed(writeModel(bundle, weights));
+    const tables: Tensors = sound ? loop.state.tensors : new Map();
+    const figure = (name: string) => (tables.has(name) ? scalar(tables.get(name)!) : null);
     const mix = sound ? toNumbers(loop.read("class_mix")) : [];
     const record: RunRecord = {
       format: 1,
+      run_id: sha256Of(strToU8(`${Date.now()} ${Math.random()}`)).slice(0, 16),
       outcome: verdict.use === "adapted" ? "adapted" : weights ? "kept-previous" : "kept-source",
       reason_code: verdict.reason_code,
       reason: verdict.reason,
       method: this.name,
       images: loop.photos.roll.length,
       skipped: [],
-      notes: [],
+      notes: outdated ? [EXPORT_AGAIN] : [],
       bundle_sha256: bundle.sha256,
       model_sha256: sha256Of(model),
-      class_mix: Object.fromEntries(mix.map((share, at) => [bundle.manifest.classes[at], share])),
-      changed_share: sound ? scalar(loop.read("changed_share")) : 0,
+      class_mix: Object.fromEntries(mix.map((share, at) => [classes[at], share])),
+      changed_share: figure("changed_share") ?? 0,
+      foreign_share: figure("foreign_share"),
+      drift: loop.previous ? figure("drift") : null,
       seconds: this.seconds,
       curves: Object.fromEntries(loop.state.curves),
     };
-    return { model, weights, record };
+    const about = { run_id: record.run_id, classes, photos: this.photoNames };
+    return { model, weights, record, predictions: predictionsFrom(tables, about) };
   }
-}
-
-/** The method that the settings name, once they are known to suit it and this many photos. */
-export function methodFor(manifest: Manifest, photos: number, settings: Settings = {}): Method {
-  const { method: name = "auto", batchSize = 16, epochs = 1, seed = 0, prior, check } = settings;
-  if (!Object.hasOwn(manifest.methods, name)) {
-    const names = Object.keys(manifest.methods).join(", ");
-    throw new InputError(`The bundle has no method "${name}". It has ${names}.`);
-  }
-  const [method, classes] = [manifest.methods[name], manifest.classes.length];
-  for (const option of ["prior", "check"] as const) {
-    if (settings[option]?.length && !method.options.includes(option)) {
-      throw new InputError(`The method "${name}" takes no ${option}. Use the method "auto".`);
-    }
-  }
-  requireWhole("The batch size", batchSize, method.min_batch_size, 1024);
-  requireWhole("The number of epochs", epochs, 1, 10_000);
-  requireWhole("The seed", seed, 0, 2 ** 32 - 1);
-  for (const { label } of check ?? []) requireWhole("A check label", label, 0, classes - 1);
-  const isWeight = (weight: number) => Number.isFinite(weight) && weight >= 0;
-  if (prior && !(prior.length === classes && prior.every(isWeight) && prior.some(Boolean))) {
-    throw new InputError(`The prior needs ${classes} finite weights, none below 0 and one above.`);
-  }
-  if (photos < method.min_photos) {
-    throw new InputError(
-      `Adapting takes at least ${method.min_photos} photos, and there are ${photos} to use. ` +
-        "Add more; a few hundred work best.",
-    );
-  }
-  return method;
-}
-
-function requireWhole(what: string, value: number, least: number, most: number): void {
-  if (!Number.isInteger(value) || value < least || value > most) {
-    throw new InputError(`${what} is ${value}. Give a whole number from ${least} to ${most}.`);
-  }
-}
-
-function initialState({ seed = 0, prior, check = [] }: Settings, hasPrevious: boolean): State {
-  const tensors: Tensors = new Map();
-  const flags = { has_prior: prior, has_check: check.length, has_previous: hasPrevious };
-  for (const [name, value] of Object.entries(flags)) {
-    tensors.set(name, fromNumbers("bool", [], [value ? 1 : 0]));
-  }
-  if (prior) {
-    const total = prior.reduce((a, b) => a + b);
-    const shares = prior.map((weight) => weight / total);
-    tensors.set("given_prior", fromNumbers("float32", [prior.length], shares));
-  }
-  if (check.length) {
-    const labels = check.map(({ label }) => label);
-    tensors.set("check_labels", fromNumbers("int64", [labels.length], labels));
-  }
-  return { seed, tensors, visit: 0, step: 0, curves: new Map(), diverged: false };
 }
 
 function allFinite(tensors: Tensors): boolean {

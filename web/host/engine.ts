@@ -6,7 +6,7 @@ import type {
   TensorConstructor,
 } from "onnxruntime-common";
 import type { Bundle } from "./bundle.ts";
-import { BundleError, messageOf } from "./errors.ts";
+import { BundleError, EngineError, messageOf } from "./errors.ts";
 import type { DataType } from "./manifest.ts";
 import { fromArray, toArray, type Tensor, type Tensors } from "./tensors.ts";
 
@@ -48,6 +48,14 @@ export class Engine {
         }),
       );
     } catch (error) {
+      // onnxruntime-common has no error class for this.
+      if (messageOf(error).includes("no available backend")) {
+        throw new EngineError(
+          "ONNX Runtime could not start. In a browser, check the connection, and that its .wasm " +
+            "and .mjs files are served beside the script.",
+          { cause: error },
+        );
+      }
       throw new BundleError(
         `ONNX Runtime cannot run the graph "${graph}": ${messageOf(error)}. If memory is short, ` +
           "use a smaller batch or export with a shallower --depth.",

@@ -7,6 +7,9 @@ export class BundleError extends GapEdgeError {}
 /** Photos or settings that cannot be used as given. */
 export class InputError extends GapEdgeError {}
 
+/** ONNX Runtime itself is missing or cannot start. */
+export class EngineError extends GapEdgeError {}
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

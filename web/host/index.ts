@@ -1,11 +1,12 @@
-export { Adaptation, encode, methodFor } from "./adapt.ts";
-export type { Result, RunRecord, Settings } from "./adapt.ts";
+export { Adaptation, encode, type Result } from "./adapt.ts";
 export { Bundle, MAX_BUNDLE_BYTES } from "./bundle.ts";
 export { checkKit, type Check } from "./conformance.ts";
 export { Engine, type Runtime } from "./engine.ts";
-export { BundleError, GapEdgeError, InputError } from "./errors.ts";
+export { BundleError, EngineError, GapEdgeError, InputError } from "./errors.ts";
 export type { State } from "./loop.ts";
 export { readWeights, writeModel } from "./model-file.ts";
 export { predict, type Prediction } from "./predict.ts";
 export { preprocess } from "./preprocess.ts";
+export type { Predictions, RunRecord } from "./records.ts";
 export type { Pixels } from "./resample.ts";
+export { methodFor, type Settings } from "./settings.ts";

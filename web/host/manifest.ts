@@ -62,7 +62,8 @@ export interface Method {
   epochs: number;
   min_photos: number;
   min_batch_size: number;
-  options: ("prior" | "check")[];
+  options: ("prior" | "check" | "labels")[];
+  revision?: number;
 }
 
 export interface Manifest {

@@ -1,9 +1,11 @@
 /** model.onnx: a plain ONNX model that says which bundle it came from. */
 
-import type { Bundle } from "./bundle.ts";
+import { sha256Of, type Bundle } from "./bundle.ts";
 import { BundleError, messageOf } from "./errors.ts";
 import { byteLength, concatenate, fromBytes, type Tensors } from "./tensors.ts";
 import * as wire from "./wire.ts";
+
+const SEAL_BYTES = 78;
 
 /** The adapted model or, with no weights given, the shipped one. */
 export function writeModel(bundle: Bundle, weights?: Tensors): Uint8Array<ArrayBuffer> {
@@ -14,13 +16,30 @@ export function writeModel(bundle: Bundle, weights?: Tensors): Uint8Array<ArrayB
   ]);
 }
 
+/** The model with its own checksum at its end, so that damage to the file can be told. */
+export function sealed(model: Uint8Array): Uint8Array<ArrayBuffer> {
+  return concatenate([model, wire.metadata("checksum", sha256Of(model))]);
+}
+
+/** Which bundle a model.onnx came from, and whether it was adapted. */
+export function originOf(model: Uint8Array): { bundleSha256: string; adapted: boolean } {
+  return reading(() => {
+    const metadata = wire.readMetadata(model);
+    const [bundleSha256, weights] = [metadata.get("bundle_sha256"), metadata.get("weights")];
+    if (!bundleSha256 || !weights) throw new Error("it names no bundle");
+    const checksum = metadata.get("checksum");
+    if (checksum && checksum !== sha256Of(model.subarray(0, -SEAL_BYTES))) {
+      throw new Error("it does not match its checksum");
+    }
+    return { bundleSha256, adapted: weights === "adapted" };
+  });
+}
+
 /** The weights behind the prefix, if this is an adapted model of this bundle. */
 export function readWeights(bundle: Bundle, model: Uint8Array): Tensors | undefined {
-  try {
-    const metadata = wire.readMetadata(model);
-    if (!metadata.has("weights")) throw new Error("it names no bundle");
-    if (metadata.get("bundle_sha256") !== bundle.sha256) return undefined;
-    if (metadata.get("weights") !== "adapted") return undefined;
+  const { bundleSha256, adapted } = originOf(model);
+  if (!adapted || bundleSha256 !== bundle.sha256) return undefined;
+  return reading(() => {
     const stored = wire.readInitializers(model);
     return new Map(
       learnedNames(bundle).map((name) => {
@@ -29,9 +48,15 @@ export function readWeights(bundle: Bundle, model: Uint8Array): Tensors | undefi
         return [name, fromBytes(layout, bytes)];
       }),
     );
+  });
+}
+
+function reading<Value>(read: () => Value): Value {
+  try {
+    return read();
   } catch (error) {
     throw new BundleError(
-      `The model in use is damaged, or is not one that gap-edge wrote: ${messageOf(error)}. ` +
+      `This model is damaged, or is not one that gap-edge wrote: ${messageOf(error)}. ` +
         "Give the model.onnx of an earlier run, or none.",
     );
   }

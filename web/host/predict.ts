@@ -6,6 +6,8 @@ import { stack, toNumbers, type Tensors } from "./tensors.ts";
 export interface Prediction {
   label: string;
   confidence: number;
+  /** From 0 to 1: low for a photo of none of the classes. Null if the bundle cannot tell. */
+  known: number | null;
 }
 
 const BATCH_SIZE = 16;
@@ -26,11 +28,12 @@ export async function* predict(
       return inputs.get(name)!;
     });
     const logits = toNumbers(outputs.get("logits")!);
-    for (let at = 0; at < logits.length; at += classes.length) {
-      const row = logits.slice(at, at + classes.length);
+    const known = outputs.has("known") ? toNumbers(outputs.get("known")!) : [];
+    for (let at = 0; at < logits.length / classes.length; at++) {
+      const row = logits.slice(at * classes.length, (at + 1) * classes.length);
       const best = row.reduce((winner, logit, index) => (logit > row[winner] ? index : winner), 0);
       const total = row.reduce((sum, logit) => sum + Math.exp(logit - row[best]), 0);
-      yield { label: classes[best], confidence: 1 / total };
+      yield { label: classes[best], confidence: 1 / total, known: known[at] ?? null };
     }
   }
 }

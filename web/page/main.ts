@@ -1,95 +1,176 @@
-/** The form: gathers a job, hands it to a worker and shows what comes back. */
+/** What each control does. */
 
-import { byId, counted, percent } from "./dom.ts";
-import type { Job, Photo, Report } from "./messages.ts";
-import { clearResults, showResult, showSkipped } from "./results.ts";
+import { messageOf } from "../host/errors.ts";
+import { ask } from "./ask.ts";
+import { askForLabel } from "./correct.ts";
+import { byId, say } from "./dom.ts";
+import { showForm } from "./form.ts";
+import type { Finished, Labelled, News } from "./messages.ts";
+import { planFor } from "./plan.ts";
+import { showResult } from "./results.ts";
+import { photosAmong } from "./roll.ts";
+import { Storage, type Kept } from "./storage.ts";
+import { showTiles } from "./tiles.ts";
+import { counted, percent } from "./words.ts";
 
-const HIDDEN = /^(\.|(thumbnails|thumbs|@eadir|__macosx|\$recycle\.bin)$)/i;
+const ERRORS = ["error", "bundle-error", "photos-error", "in-use-error"];
 
-let bundle: File | undefined;
-let photos: Photo[] = [];
-let worker: Worker | undefined;
+const storage = new Storage();
+let running: AbortController | undefined;
+let queue = Promise.resolve();
 
-onChosen("bundle", ([file]) => {
-  bundle = file;
-  byId("bundle-name").textContent = file.name;
+act("error", () => storage.load());
+
+onChosen("bundle", "bundle-error", async ([file]) =>
+  choose({ bundle: await ask("openBundle", file) }),
+);
+onChosen("in-use", "in-use-error", async ([file]) =>
+  choose({ inUse: await ask("openModel", file) }),
+);
+onChosen("photos", "photos-error", addPhotos);
+onChosen("folder", "photos-error", addPhotos);
+onCleared("bundle", () => choose({ bundle: undefined }));
+onCleared("in-use", () => choose({ inUse: undefined }));
+onCleared("photos", async () => {
+  await choose({ corrections: undefined });
+  await storage.removePhotos([...storage.photos.keys()]);
 });
-for (const id of ["photos", "folder"]) {
-  onChosen(id, (files) => {
-    photos = inOrder(files);
-    byId("photo-count").textContent = counted(photos.length, "file");
-  });
-}
-byId("stop").onclick = () => finish("Stopped.");
-byId("form").onsubmit = (event) => {
-  event.preventDefault();
+byId("method").onchange = () => {
   const method = byId<HTMLSelectElement>("method").value;
-  start({ bundle: bundle!, photos, method, inUse: byId<HTMLInputElement>("in-use").files?.[0] });
+  act("error", () => choose({ method }));
+};
+byId("corrections-clear").onclick = () => {
+  byId("outcome").focus();
+  act("error", () => choose({ corrections: undefined }));
+};
+byId("start").onclick = byId("again").onclick = () => act("error", adapt);
+byId("stop").onclick = () => running?.abort();
+byId("erase").onclick = () => {
+  if (!confirm("Erase the bundle, the photos and the model that this browser keeps?")) return;
+  running?.abort();
+  act("error", async () => {
+    await storage.erase();
+    for (const id of ERRORS) say(id, "");
+    return "Erased.";
+  });
 };
 
-function onChosen(id: string, take: (files: File[]) => void): void {
+/** One action at a time. It may give a status, and its refusal stands in the element `errorId`. */
+function act(errorId: string, action: () => Promise<string | void>): void {
+  document.body.ariaBusy = "true";
+  const last = (queue = queue.then(async () => {
+    for (const id of ["error", errorId]) say(id, "");
+    const status = await action().catch((error) => say(errorId, messageOf(error)));
+    byId("status").textContent = status ?? "";
+    show();
+    if (last === queue) document.body.ariaBusy = "false";
+  }));
+}
+
+function show(): void {
+  showForm(storage, running !== undefined);
+  showResult(storage.kept.result);
+  showTiles(storage, correct);
+}
+
+function onChosen(id: string, errorId: string, take: (files: File[]) => Promise<void>): void {
   const input = byId<HTMLInputElement>(id);
   input.onchange = () => {
-    if (input.files?.length) take([...input.files]);
+    const files = [...input.files!];
     // Otherwise, choosing the same file again after it has changed would go unnoticed.
     input.value = "";
-    showControls();
+    if (!files.length) return;
+    act(errorId, () => {
+      byId("status").textContent = `Opening ${counted(files.length, "file")}`;
+      return take(files).catch((error) => {
+        const what = files.length > 1 ? "Nothing was added." : `${files[0].name} was not taken.`;
+        throw new Error(`${what} ${messageOf(error)}`);
+      });
+    });
   };
 }
 
-/** By path, as the command line takes them, so that both shuffle the roll alike. */
-function inOrder(files: File[]): Photo[] {
-  const rank = ({ path }: Photo) => path.replaceAll("/", "\0");
-  return files
-    .map((file) => ({ file, path: file.webkitRelativePath.replace(/^[^/]*\//, "") || file.name }))
-    .filter(({ path }) => !path.split("/").some((part) => HIDDEN.test(part)))
-    .sort((a, b) => Number(rank(a) > rank(b)) - Number(rank(a) < rank(b)));
+function onCleared(id: string, clear: () => Promise<void>): void {
+  byId(`${id}-clear`).onclick = () => {
+    byId(id).focus();
+    act(`${id}-error`, clear);
+  };
 }
 
-function start(job: Job): void {
-  clearResults();
-  byId("error").hidden = true;
+/** An unfinished run belongs to the choices that it began with. */
+function choose(changes: Kept): Promise<void> {
+  return storage.keep({ ...changes, run: undefined });
+}
+
+async function addPhotos(files: File[]): Promise<void> {
+  const photos = await photosAmong(files);
+  if (!photos.length)
+    throw new Error(
+      "Choose photos, such as JPEG, PNG or WebP files. Video needs the command line.",
+    );
+  if (photos.some(({ key }) => !storage.photos.has(key))) await choose({});
+  // A file that was never read may have been mended since.
+  const paths = new Set(photos.map(({ path }) => path));
+  const replaced = [...storage.photos.values()].filter(
+    ({ key, path }) => paths.has(path) && !storage.readings.has(key),
+  );
+  await storage.removePhotos(replaced.map(({ key }) => key));
+  await storage.addPhotos(photos);
+}
+
+async function correct(photo: Labelled, picture: string): Promise<void> {
+  const { bundle, corrections } = storage.kept;
+  const label = await askForLabel(photo, picture, bundle!.classes, corrections?.get(photo.key));
+  if (label === undefined) return;
+  act("error", () => {
+    const corrections = new Map(storage.kept.corrections);
+    if (label) corrections.set(photo.key, label);
+    else corrections.delete(photo.key);
+    return choose({ corrections });
+  });
+}
+
+async function adapt(): Promise<string> {
+  const { job, lacks } = planFor(storage);
+  if (!job) throw new Error(lacks);
+  for (const id of ERRORS) say(id, "");
+  const { signal } = (running = new AbortController());
   byId("progress").removeAttribute("value");
   byId("status").textContent = "Opening the bundle";
-  worker = new Worker(new URL("worker.js", import.meta.url), { type: "module" });
-  worker.onmessage = ({ data }: MessageEvent<Report>) => show(data, job);
-  worker.onerror = () => fail("The page's worker stopped. Reload, and try fewer photos.");
-  worker.postMessage(job);
-  showControls();
-}
-
-function show(report: Report, job: Job): void {
-  switch (report.kind) {
-    case "progress":
-      byId<HTMLProgressElement>("progress").value = report.fraction;
-      byId("status").textContent = `${report.phase}: ${percent(report.fraction)}`;
-      return;
-    case "skipped":
-      return showSkipped(report.photos);
-    case "failed":
-      return fail(report.message);
-    case "done":
-      showResult(report.model, report.record, report.labelled, job.photos);
-      return finish("Done.");
+  show();
+  byId("stop").focus();
+  let focus = "start";
+  try {
+    await adopt(await ask("adapt", job, hear, signal));
+    focus = "outcome";
+    return "Done.";
+  } catch (error) {
+    if (signal.aborted) return "Stopped.";
+    throw error;
+  } finally {
+    running = undefined;
+    show();
+    byId(focus).focus();
   }
 }
 
-function fail(message: string): void {
-  Object.assign(byId("error"), { textContent: message, hidden: false });
-  finish("");
+function hear(news: News): void {
+  if (news.kind === "read") storage.addReadings(news.readings);
+  else if (news.kind === "saved") storage.keep({ run: news.run });
+  else {
+    byId<HTMLProgressElement>("progress").value = news.fraction;
+    byId("status").textContent = `${news.phase}: ${percent(news.fraction)}`;
+  }
 }
 
-/** Only the end of a worker gives its WebAssembly memory back. */
-function finish(status: string): void {
-  worker?.terminate();
-  worker = undefined;
-  byId("status").textContent = status;
-  showControls();
-}
-
-function showControls(): void {
-  const busy = worker !== undefined;
-  byId<HTMLFieldSetElement>("choices").disabled = busy;
-  byId<HTMLButtonElement>("start").disabled = busy || !bundle || !photos.length;
-  byId("stop").hidden = byId("progress").hidden = !busy;
+/** As in an adapted folder, a run's model is the one in use for the next run. */
+function adopt(result: Finished): Promise<void> {
+  const { bundle_sha256: bundleSha256, outcome } = result.record;
+  const inUse = {
+    name: "The last run's model",
+    file: result.model,
+    bundleSha256,
+    adapted: outcome !== "kept-source",
+  };
+  return storage.keep({ result, inUse, run: undefined });
 }

@@ -4,8 +4,9 @@ import { test } from "node:test";
 import * as ort from "onnxruntime-web";
 import { sha256Of } from "../host/bundle.ts";
 import { Adaptation, Bundle, Engine, preprocess, readWeights, writeModel } from "../host/index.ts";
+import { sealed } from "../host/model-file.ts";
 import { byteLength, toNumbers } from "../host/tensors.ts";
-import { alteredBundle, demo, kit, python } from "./support.ts";
+import { alteredBundle, bundleThatUses, demo, kit, python } from "./support.ts";
 
 ort.env.wasm.numThreads = 1;
 const bundle = new Bundle(readFileSync(kit("model.gap")));
@@ -63,6 +64,8 @@ test("settings that cannot be used are refused before any work", () => {
   assert.throws(() => new Adaptation(engine, roll, { batchSize: 0 }), /batch size/);
   assert.throws(() => new Adaptation(engine, roll, { prior: [1, -1] }), /finite weights/);
   assert.throws(() => new Adaptation(engine, roll, { method: "gap", prior: [1] }), /no prior/);
+  assert.throws(() => new Adaptation(engine, roll, { method: "gap", labels: [1] }), /no labels/);
+  assert.throws(() => new Adaptation(engine, roll, { names: ["a.jpg"] }), /1 names for/);
 });
 
 test("only an adapted model of the same bundle counts as the one in use", () => {
@@ -70,6 +73,10 @@ test("only an adapted model of the same bundle counts as the one in use", () => 
   assert.equal(readWeights(bundle, writeModel(bundle)), undefined);
   assert.equal(readWeights(bundle, readFileSync(demo("adapted", "model.onnx"))), undefined);
   assert.throws(() => readWeights(bundle, inUse.subarray(0, 5000)), /damaged/);
+  const flipped = sealed(inUse);
+  assert.ok(readWeights(bundle, flipped));
+  flipped[flipped.length - 1000] ^= 1;
+  assert.throws(() => readWeights(bundle, flipped), /does not match its checksum/);
 });
 
 test("a run that is stopped, cloned and resumed gives the same model", async () => {
@@ -89,6 +96,24 @@ test("a run that diverges keeps the model in use", async () => {
   const { record } = await new Adaptation(engine, notNumbers, { method: "gap", inUse }).run();
   assert.deepEqual(
     [record.outcome, record.reason_code, record.model_sha256],
-    ["kept-previous", "diverged", sha256Of(inUse)],
+    ["kept-previous", "diverged", sha256Of(sealed(inUse))],
   );
+});
+
+test("the first revision of auto says to export again, and needs a check for few classes", async () => {
+  const run = async (classes: number, settings = {}) => {
+    const file = bundleThatUses("adapted", (manifest) => {
+      delete manifest.methods.auto.revision;
+      manifest.classes.length = classes;
+    });
+    return (await new Adaptation(new Engine(ort, new Bundle(file)), roll, settings).run()).record;
+  };
+  const [many, few] = [await run(5), await run(4)];
+  assert.equal(many.outcome, "adapted");
+  assert.match(many.notes[0], /Export it again/);
+  assert.deepEqual([few.outcome, few.reason_code], ["kept-source", "export-again"]);
+  const checked = (label: number) => run(4, { check: [{ activation: roll[0], label }] });
+  assert.equal((await checked(0)).outcome, "adapted");
+  // It cannot read a photo of none of the classes, so that is no check.
+  assert.equal((await checked(4)).outcome, "kept-source");
 });

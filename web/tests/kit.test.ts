@@ -1,16 +1,12 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import type { Check } from "../host/index.ts";
-import { openBrowser } from "./support.ts";
+import { openPage } from "./browser.ts";
+import { folder, python } from "./support.ts";
 
-test("the host passes the conformance kit in Chromium", async (t) => {
-  const { browser, origin } = await openBrowser();
-  t.after(() => browser.close());
-  const page = await browser.newPage();
-  await page.goto(origin);
-  const checks = await page.evaluate<Check[]>(
-    `import("/kit-in-browser.js").then((m) => m.checks())`,
-  );
+test("the host passes the conformance kit in the browser", async (t) => {
+  const page = await openPage(t);
+  const checks = await page.evaluate<Check[]>(`import("/in-browser.js").then((m) => m.checks())`);
 
   assert.deepEqual(
     checks.filter(({ error, tolerance }) => !(error <= tolerance)),
@@ -23,4 +19,20 @@ test("the host passes the conformance kit in Chromium", async (t) => {
     t.diagnostic(`${worst.name} used ${(100 * used(worst)).toFixed(1)}% of its tolerance`);
   }
   t.diagnostic(`${checks.length} checks`);
+});
+
+test("a turned or transparent photo of any format looks as it does in Python", async (t) => {
+  const cases = JSON.parse(python("tests/turned.py", folder("turned")));
+  const page = await openPage(t);
+  const wrong = [];
+  for (const { name, width, rgba } of cases) {
+    const ours = await page.evaluate<{ width: number; rgba: number[] }>(
+      `import("/in-browser.js").then((m) => m.pixels("/turned/${name}"))`,
+    );
+    const gaps = ours.rgba.map((value, at) => Math.abs(value - rgba[at]));
+    const levels = gaps.reduce((a, b) => a + b) / gaps.length;
+    if (ours.width !== width || !(levels < 3)) wrong.push(name);
+  }
+  assert.deepEqual(wrong, []);
+  assert.ok(cases.length >= 32);
 });

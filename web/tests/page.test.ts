@@ -1,80 +1,51 @@
-import assert from "node:assert/strict";
-import { readFileSync, readdirSync } from "node:fs";
-import { join } from "node:path";
-import { after, test } from "node:test";
-import type { Page } from "playwright-core";
-import { alteredBundle, demo, kit, openBrowser, python, pythonLabels, scratch } from "./support.ts";
+/** The page's results, against the command line's and the report's. */
 
-const { browser, origin } = await openBrowser();
-after(() => browser.close());
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import type { Page } from "playwright-core";
+import { adapt, choose, chooseBoth, download, file, idle, openPage, origin } from "./browser.ts";
+import { onDisk, recordOf, reload, useMethod } from "./browser.ts";
+import { alteredBundle, bundleThatUses, demo, demoPhotos, folder, kit } from "./support.ts";
+import { python, pythonLabels, scratch, shell, textOf } from "./support.ts";
 
 const MARKUP = `<img src=x onerror="document.title='ran'">`;
-const file = (name: string, bytes: Uint8Array) => ({
-  name,
-  mimeType: "",
-  buffer: Buffer.from(bytes),
-});
-const somePhotos = readdirSync(demo("camera_roll"))
-  .slice(0, 24)
-  .map((name) => file(name, readFileSync(demo("camera_roll", name))));
+const PHONE = { viewport: { width: 360, height: 740 }, colorScheme: "dark" } as const;
 
-async function openPage(): Promise<Page> {
-  const page = await browser.newPage({ viewport: { width: 1100, height: 1000 } });
-  page.setDefaultTimeout(60_000);
-  await page.goto(origin);
-  return page;
-}
-
-/** Gives the error that the page shows, if any. */
-async function adapt(page: Page): Promise<string> {
-  await page.click("#start");
-  await page.locator("#result:visible, #error:visible").waitFor({ timeout: 900_000 });
-  return (await page.isVisible("#error")) ? page.innerText("#error") : "";
-}
-
-async function download(page: Page, id: string): Promise<string> {
-  const [saved] = await Promise.all([page.waitForEvent("download"), page.click(id)]);
-  const path = join(scratch, "adapted", saved.suggestedFilename());
-  await saved.saveAs(path);
-  return path;
+/** Saves the downloads loose in a folder, and gives the report's path. */
+async function report(page: Page, name: string, options = ""): Promise<string> {
+  for (const id of ["#model", "#record", "#predictions"]) await download(page, id, folder(name));
+  shell(`gap-edge report ${options}`, folder(name));
+  return join(folder(name), "report.html");
 }
 
 test("the page adapts the demo to the same labels as Python, from its own origin", async (t) => {
-  const page = await openPage();
+  const page = await openPage(t);
   const requested: string[] = [];
   page.context().on("request", (request) => requested.push(request.url()));
-  await page.reload();
-  await page.setInputFiles("#bundle", demo("model.gap"));
-  await page.setInputFiles("#folder", demo("camera_roll"));
+  await reload(page);
+  await choose(page, "#bundle", demo("model.gap"));
+  await choose(page, "#folder", demo("camera_roll"));
   assert.equal(await adapt(page), "");
   await page.screenshot({ path: "dist/screenshot.png" });
 
-  const record = JSON.parse(readFileSync(await download(page, "#record"), "utf8"));
+  const record = await recordOf(page);
   const theirRecord = JSON.parse(readFileSync(demo("adapted", "run.json"), "utf8"));
-  for (const key of ["outcome", "reason_code", "method", "images", "bundle_sha256"]) {
-    assert.equal(record[key], theirRecord[key], key);
-  }
+  const keys = ["outcome", "reason_code", "method", "images", "bundle_sha256"] as const;
+  for (const key of keys) assert.deepEqual(record[key], theirRecord[key], key);
   assert.equal(record.outcome, "adapted");
   const ours = pythonLabels(await download(page, "#model"), demo("camera_roll"));
   const theirs = pythonLabels(demo("adapted"), demo("camera_roll"));
   const agreeing = ours.filter((label, index) => label === theirs[index]).length;
-  t.diagnostic(
-    `${agreeing} of ${theirs.length} labels agree, after ${record.seconds.toFixed(1)} s`,
-  );
+  t.diagnostic(`${agreeing} of ${theirs.length} labels agree`);
   assert.ok(agreeing >= 0.98 * theirs.length);
-  assert.match(
-    python("-m", "gap_edge", "inspect", "--json", join(scratch, "adapted")),
-    /"adapted"/,
-  );
 
-  // The page labels half-precision activations, so a near tie may fall the other way.
   const shipped = pythonLabels(demo("model.gap"), demo("camera_roll"));
-  for (const [when, expected] of [
-    ["before", shipped],
-    ["after", ours],
-  ] as const) {
+  for (const [when, expected] of Object.entries({ before: shipped, after: ours })) {
     const shown = await page.locator(`.${when} .label`).allTextContents();
     assert.equal(shown.length, 48);
+    // A near tie may fall the other way.
     assert.ok(shown.filter((label, index) => label !== expected[index]).length <= 1, when);
   }
   await page.check("#changed-only");
@@ -82,39 +53,104 @@ test("the page adapts the demo to the same labels as Python, from its own origin
   assert.ok(await page.locator("#tiles li.changed").count());
 
   assert.ok(requested.includes(`${origin}/ort-wasm-simd-threaded.wasm`));
-  assert.deepEqual(
-    requested.filter((url) => new URL(url).origin !== origin),
-    [],
-  );
-  await page.close();
+  const elsewhere = requested.filter((url) => new URL(url).origin !== origin);
+  assert.deepEqual(elsewhere, []);
 });
 
-test("the page answers while it adapts, and stops when asked", async () => {
-  const page = await openPage();
-  const endless = alteredBundle((manifest) => (manifest.methods.gap.epochs = 10_000));
-  await page.setInputFiles("#bundle", file("model.gap", endless));
-  await page.setInputFiles("#photos", somePhotos);
-  await page.click("summary");
-  await page.selectOption("#method", "gap");
-  await page.click("#start");
-  await page.getByText("Adapting:").waitFor();
-  await page.click("#stop");
-  assert.equal(await page.innerText("#status"), "Stopped.");
-  assert.ok((await page.isEnabled("#start")) && (await page.isHidden("#result")));
-  await page.close();
+test("after a run that keeps the model in use, the page and the report agree", async (t) => {
+  const page = await openPage(t);
+  await chooseBoth(page, bundleThatUses("in-use"));
+  await useMethod(page, "gap");
+  assert.ok(await page.isHidden("#cautions"));
+  await adapt(page);
+  const first = await recordOf(page);
+  assert.match(await page.innerText("#cautions"), /gap replaces the model in use without/);
+
+  await useMethod(page, "auto");
+  assert.ok(await page.isHidden("#cautions"));
+  await adapt(page);
+  const second = await recordOf(page);
+  assert.deepEqual([second.outcome, second.model_sha256], ["kept-previous", first.model_sha256]);
+  assert.match(await page.innerText("#tiles li"), /Shipped.*In use.*Refused/s);
+  const [figure] = (await page.innerText("#facts")).match(/labels \d+ of the 24 photos/)!;
+  const text = textOf(await report(page, "kept"));
+  assert.ok(text.includes(`${figure} differently from the shipped model`), figure);
+  assert.match(text, /The new model is not in use/);
 });
 
-test("names stay text, and photos that cannot be decoded are listed", async () => {
-  const page = await openPage();
+test("on a dark phone, page and report fit, keep words whole and start with the photos", async (t) => {
+  const page = await openPage(t, PHONE);
+  const names = ["desktop_computer", "Cercospora_leaf_spot Gray_leaf_spot", "paper_notebook"];
+  const bundle = bundleThatUses("adapted", (manifest) => {
+    manifest.classes = manifest.classes.map((digit, at) => `${names[at % 3]}_${digit}`);
+  });
+  await chooseBoth(page, bundle);
+  await choose(page, "#photos", file("empty.jpg", new Uint8Array()));
+  await useMethod(page, "gap");
+  await adapt(page);
+  const skipped = (await page.locator("#skipped-count").boundingBox())!;
+  assert.ok(skipped.y < (await page.locator("#tiles").boundingBox())!.y);
+  assert.deepEqual(await layoutOf(page), { overflows: false, brokenWords: [], dark: true });
+
+  await report(page, "phone", `--embed-photos "${demo("camera_roll")}"`);
+  await page.goto(`${origin}/phone/report.html`);
+  assert.deepEqual(await layoutOf(page), { overflows: false, brokenWords: [], dark: true });
+  for (const part of ["#changes .cards img", "a[href='#skipped']"]) {
+    const { y } = (await page.locator(part).first().boundingBox())!;
+    assert.ok(y < 1.2 * PHONE.viewport.height, `${part} starts at ${y}`);
+  }
+});
+
+function layoutOf(page: Page) {
+  return page.evaluate(() => {
+    const brokenWords = [];
+    for (const name of document.querySelectorAll("bdi:not(.file *)")) {
+      for (const text of name.childNodes) {
+        for (const { 0: word, index } of text.textContent!.matchAll(/[a-z]+/gi)) {
+          const range = new Range();
+          range.setStart(text, index);
+          range.setEnd(text, index + word.length);
+          if (range.getClientRects().length > 1) brokenWords.push(word);
+        }
+      }
+    }
+    const [red] = getComputedStyle(document.body).backgroundColor.match(/\d+/)!;
+    const overflows = document.documentElement.scrollWidth > innerWidth;
+    return { overflows, brokenWords, dark: Number(red) < 64 };
+  });
+}
+
+test("the focus follows the keyboard from button to button", async (t) => {
+  const page = await openPage(t);
+  await chooseBoth(page);
+  await choose(page, "#photos", demoPhotos(50));
+  const focusAfter = async (id: string) => {
+    await page.press(id, "Enter");
+    await idle(page);
+    return page.evaluate(
+      () => document.activeElement!.id || document.activeElement!.getAttribute("title"),
+    );
+  };
+  await page.press("#start", "Enter");
+  await page.locator("#stop:focus, #outcome:focus").waitFor();
+  await idle(page);
+  assert.equal(await page.locator("#outcome:focus").count(), 1);
+  assert.equal(await focusAfter("#more"), "0048.png");
+  assert.equal(await focusAfter("#photos-clear"), "photos");
+  assert.equal(await focusAfter("#start"), "start");
+});
+
+test("names stay text, and photos that cannot be decoded are listed", async (t) => {
+  const page = await openPage(t);
   const bundle = alteredBundle(
     (manifest) => (manifest.classes = manifest.classes.map((name) => MARKUP + name)),
   );
   const jpeg = readFileSync(kit("photos", "sideways.jpg"));
   const huge = join(scratch, "huge.jpg");
   python("-c", "import sys, PIL.Image as I; I.new('L', (5000, 4000)).save(sys.argv[1])", huge);
-  await page.setInputFiles("#bundle", file(MARKUP, bundle));
-  await page.setInputFiles("#photos", [
-    ...somePhotos,
+  await choose(page, "#bundle", onDisk(MARKUP, bundle));
+  await choose(page, "#photos", demoPhotos(24));
+  await choose(page, "#photos", [
     file(`${MARKUP}.png`, readFileSync(huge)),
     file(`${MARKUP}.jpg`, Buffer.from("no photo")),
     file("cut.jpg", jpeg.subarray(0, jpeg.length / 2)),
@@ -128,19 +164,8 @@ test("names stay text, and photos that cannot be decoded are listed", async () =
     skipped.map((line) => line.split(":")[0]),
     [`${MARKUP}.jpg`, "cut.jpg", "empty.png"],
   );
-  assert.equal(await page.locator("#tiles li").count(), somePhotos.length + 1);
+  assert.equal(await page.locator("#tiles li").count(), 25);
   assert.equal(await page.locator("#tiles .name").last().textContent(), `${MARKUP}.png`);
-  assert.ok((await page.locator(".after .label").first().textContent())!.startsWith(MARKUP));
+  assert.ok((await page.locator(".before .label").first().textContent())!.startsWith(MARKUP));
   assert.equal(await page.locator("img[src=x]").count(), 0);
-  await page.close();
-});
-
-test("a wrong bundle and too few photos each get a message with the remedy", async () => {
-  const page = await openPage();
-  await page.setInputFiles("#bundle", somePhotos[0]);
-  await page.setInputFiles("#photos", somePhotos.slice(0, 2));
-  assert.match(await adapt(page), /not a usable gap-edge bundle.*gap-edge export/);
-  await page.setInputFiles("#bundle", demo("model.gap"));
-  assert.match(await adapt(page), /at least \d+ photos, and there are 2 to use. Add more/);
-  await page.close();
 });

@@ -1,24 +1,13 @@
-/** What the tests share: the demo's files, the Python host, and a browser with a local server. */
+/** What the tests share: the demo's files and the Python host. */
 
 import { execFileSync } from "node:child_process";
-import { existsSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
-import { createServer } from "node:http";
-import type { AddressInfo } from "node:net";
+import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { extname, join } from "node:path";
+import { join } from "node:path";
 import { strFromU8, strToU8, unzipSync, zipSync } from "fflate";
-import { chromium } from "playwright-core";
-import type { Manifest } from "../host/manifest.ts";
+import type { Manifest, Verdict } from "../host/manifest.ts";
 
-const TYPES: Record<string, string> = {
-  ".html": "text/html",
-  ".css": "text/css",
-  ".js": "text/javascript",
-  ".mjs": "text/javascript",
-  ".wasm": "application/wasm",
-};
-
-function setting(name: string): string {
+export function setting(name: string): string {
   const value = process.env[name];
   if (!value) throw new Error(`${name} is not set. Run the tests with scripts/test-web.`);
   return value;
@@ -38,6 +27,30 @@ export function python(...args: string[]): string {
   });
 }
 
+/** Runs shell commands, in which `gap-edge` is the Python host. */
+export function shell(script: string, cwd: string): string {
+  const defined = script.replaceAll(/^gap-edge /gm, '"$PYTHON" -m gap_edge ');
+  return execFileSync("sh", ["-ec", defined], { cwd, encoding: "utf8", stdio: "pipe" });
+}
+
+export function folder(...parts: string[]): string {
+  mkdirSync(join(scratch, ...parts), { recursive: true });
+  return join(scratch, ...parts);
+}
+
+/** The demo's first photos. */
+export function demoPhotos(count: number): string[] {
+  const names = readdirSync(demo("camera_roll")).sort().slice(0, count);
+  return names.map((name) => demo("camera_roll", name));
+}
+
+/** The words of an HTML page. */
+export function textOf(path: string): string {
+  return readFileSync(path, "utf8")
+    .replaceAll(/<[^>]*>/g, "")
+    .replaceAll(/\s+/g, " ");
+}
+
 /** The Python host's label for each photo, in order. */
 export function pythonLabels(model: string, photos: string): string[] {
   const lines = python("-m", "gap_edge", "predict", "--json", "--model", model, "--images", photos);
@@ -54,25 +67,13 @@ export function alteredBundle(
   const members = unzipSync(readFileSync(kit("model.gap")));
   const manifest = JSON.parse(strFromU8(members["manifest.json"]));
   alter(manifest, members);
-  return zipSync({ ...members, "manifest.json": strToU8(JSON.stringify(manifest)) }, { level: 1 });
+  return zipSync({ ...members, "manifest.json": strToU8(JSON.stringify(manifest)) }, { level: 0 });
 }
 
-/** Serves the page, the test scripts and the kit as one folder, and opens Chromium. */
-export async function openBrowser() {
-  const server = createServer((request, response) => {
-    const path = new URL(request.url!, "http://localhost").pathname.replace(/\/$/, "/index.html");
-    const file = ["dist/page", "dist/tests", kit()]
-      .map((root) => join(root, path))
-      .find(existsSync);
-    response.writeHead(file ? 200 : 404, { "content-type": TYPES[extname(path)] ?? "text/plain" });
-    response.end(file && readFileSync(file));
+/** The kit's bundle, in which every run of `auto` ends with this use. */
+export function bundleThatUses(use: Verdict["use"], alter?: (manifest: Manifest) => unknown) {
+  return alteredBundle((manifest) => {
+    for (const verdict of manifest.methods.auto.verdicts) verdict.use = use;
+    alter?.(manifest);
   });
-  await new Promise<void>((resolve) => server.listen(0, "127.0.0.1", resolve));
-  server.unref();
-  const origin = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
-  const browser = await chromium.launch({
-    executablePath: setting("CHROMIUM"),
-    args: ["--disable-gpu"],
-  });
-  return { browser, origin };
 }

@@ -1,0 +1,93 @@
+/** run.json and predictions.json, which `gap-edge report` reads. */
+
+import { fromBytes, toNumbers, type Tensor, type Tensors } from "./tensors.ts";
+
+export interface RunRecord {
+  format: 1;
+  run_id: string;
+  outcome: "adapted" | "kept-source" | "kept-previous";
+  reason_code: string;
+  reason: string;
+  method: string;
+  images: number;
+  skipped: { path: string; reason: string }[];
+  notes: string[];
+  bundle_sha256: string;
+  model_sha256: string;
+  class_mix: Record<string, number>;
+  changed_share: number;
+  foreign_share: number | null;
+  drift: number | null;
+  seconds: number;
+  curves: Record<string, number[]>;
+}
+
+/** One model's view of the roll. */
+export interface Opinion {
+  labels: number[];
+  confidence: number[];
+  /** Of photos spaced evenly through the roll. */
+  posteriors: number[][];
+}
+
+export interface Predictions {
+  run_id: string;
+  classes: string[];
+  photos: readonly string[];
+  /** The shipped model's. */
+  before: Opinion;
+  /** That of the model which the run trained, whether or not it went into use. */
+  after: Opinion;
+  replicas: number[][];
+  /** For each photo, from 0 to 1. Above 0.5, it was judged to be of none of the classes. */
+  foreign: number[] | null;
+}
+
+const MOST_POSTERIORS = 500;
+
+/** Undefined if the bundle's program leaves no such tables. */
+export function predictionsFrom(
+  tables: Tensors,
+  about: Pick<Predictions, "run_id" | "classes" | "photos">,
+): Predictions | undefined {
+  const [replicas, foreign] = [tables.get("sampled_replicas"), tables.get("foreign")];
+  if (!replicas) return undefined;
+  // A bundle of many classes draws fewer replicas, so that the file stays small.
+  const kept = Math.min(replicas.shape[0], MOST_POSTERIORS);
+  const [before, after] = ["shipped", "adapted"].map((model) => opinionOf(model, tables, kept));
+  if (!before || !after) return undefined;
+  return {
+    ...about,
+    before,
+    after,
+    replicas: spacedRows(replicas, kept),
+    foreign: foreign ? toNumbers(foreign).map(rounded) : null,
+  };
+}
+
+function opinionOf(model: string, tables: Tensors, kept: number): Opinion | undefined {
+  const [labels, posteriors] = [tables.get(`${model}.labels`), tables.get(`${model}.posteriors`)];
+  if (!labels || !posteriors) return undefined;
+  const indices = toNumbers(labels);
+  return {
+    labels: indices,
+    confidence: indices.map((label, at) => rounded(rowOf(posteriors, at)[label])),
+    posteriors: spacedRows(posteriors, kept),
+  };
+}
+
+function spacedRows(table: Tensor, most: number): number[][] {
+  const [rows] = table.shape;
+  const length = Math.min(rows, most);
+  const place = (index: number) => Math.floor((index * (rows - 1)) / Math.max(length - 1, 1));
+  return Array.from({ length }, (_, index) => rowOf(table, place(index)).map(rounded));
+}
+
+function rowOf({ dtype, shape: [rows, ...shape], bytes }: Tensor, row: number): number[] {
+  const size = bytes.length / rows;
+  return toNumbers(fromBytes({ dtype, shape }, bytes.subarray(row * size, (row + 1) * size)));
+}
+
+function rounded(share: number): number {
+  return Math.round(share * 1e4) / 1e4 || 0;
+}

@@ -1,0 +1,85 @@
+/** Which of the chosen files are photos, and which of those a run uses: as on the command line. */
+
+import { key, uniform } from "../host/draws.ts";
+import type { Photo } from "./messages.ts";
+
+// These are listed unopened, so that a damaged one is reported instead of being overlooked.
+const PHOTO =
+  /\.(jpe?g|jpe|jfif|mpo|png|webp|gif|bmp|tiff?|hei[cf]|hif|avif|p[bgpn]m|jxl|jp2|j2k|jxr|tga|qoi|exr|p[af]m|pcx)$/i;
+// These can start like a photo: video thumbnails, unfinished downloads, and raw files.
+const PASSED_OVER =
+  /\.(thm|thumb|mjpe?g|part|partial|crdownload|dng|cr2|nef|nrw|arw|sr2|srw|pef|gpr|3fr|iiq)$/i;
+const SYSTEM_FOLDERS = new Set([
+  ...["@eadir", "@__thumb", "@recycle", "#recycle", "$recycle.bin", "__macosx", "__pycache__"],
+  ...["lost+found", "system volume information"],
+  ...["thumbnails", "thumbnail", "thumbs", "_thumbs", "thmbnl"],
+]);
+const SIGNATURES = [
+  /^\xff\xd8\xff/,
+  /^\x89PNG\r\n\x1a\n/,
+  /^RIFF....WEBP/s,
+  /^....ftyp(avi[fs]|hei[cxms]|hev[cxms]|m[is]f1)/s,
+  /^GIF8[79]a/,
+  /^BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0/s,
+  /^(II[*+]\0|MM\0[*+])/,
+];
+const SIGNATURE_BYTES = 18;
+const OPEN_AT_ONCE = 64;
+
+export async function photosAmong(files: File[]): Promise<Photo[]> {
+  const wanted: boolean[] = [];
+  for (let start = 0; start < files.length; start += OPEN_AT_ONCE) {
+    wanted.push(...(await Promise.all(files.slice(start, start + OPEN_AT_ONCE).map(isPhoto))));
+  }
+  return files
+    .filter((_, index) => wanted[index])
+    .map((file) => ({
+      key: `${belowChosenFolder(file)} ${file.size} ${file.lastModified}`,
+      path: file.webkitRelativePath || file.name,
+      modified: file.lastModified,
+      file,
+    }));
+}
+
+/** By this name, a photo that is chosen both alone and with its folder counts once. */
+function belowChosenFolder(file: File): string {
+  return file.webkitRelativePath.replace(/^[^/]*\//, "") || file.name;
+}
+
+/**
+ * At most `limit` photos, by path. A photo's weight halves with every `limit` newer ones, and its
+ * luck comes from its key, so a grown roll keeps most of its sample. Corrected photos come first.
+ */
+export function sample(photos: Photo[], limit: number, corrected: Pick<Set<string>, "has">) {
+  const newestFirst = photos.toSorted(byPath).reverse();
+  newestFirst.sort((a, b) => b.modified - a.modified);
+  const ranked = newestFirst.map((photo, age) => {
+    const [luck] = uniform(key(photo.key), 1);
+    const rank = Math.log(-Math.log(luck)) + (Math.LN2 * age) / limit;
+    return { photo, rank: corrected.has(photo.key) ? -Number.MAX_VALUE : rank };
+  });
+  const chosen = ranked.sort((a, b) => a.rank - b.rank).slice(0, limit);
+  return chosen.map(({ photo }) => photo).sort(byPath);
+}
+
+/** Folder by folder, so that both hosts shuffle a roll alike. */
+function byPath(a: Photo, b: Photo): number {
+  const [first, second] = [a, b].map(({ path, key }) => `${path.replaceAll("/", "\0")}\0${key}`);
+  return Number(first > second) - Number(first < second);
+}
+
+function isHidden(path: string): boolean {
+  const parts = path.toLowerCase().split("/");
+  return parts.some((part) => part.startsWith(".") || SYSTEM_FOLDERS.has(part));
+}
+
+async function isPhoto(file: File): Promise<boolean> {
+  if (isHidden(belowChosenFolder(file)) || PASSED_OVER.test(file.name)) return false;
+  if (PHOTO.test(file.name)) return true;
+  const start = await file
+    .slice(0, SIGNATURE_BYTES)
+    .arrayBuffer()
+    .catch(() => new ArrayBuffer(0));
+  const text = String.fromCharCode(...new Uint8Array(start));
+  return SIGNATURES.some((signature) => signature.test(text));
+}
