@@ -133,7 +133,8 @@ def test_labelled_photos_add_accuracy_and_a_confusion_matrix(digits, quick_maps)
     assert f"{before.accuracy:.1%} → {after.accuracy:.1%} shipped model → model in" in Page().text
     assert "Keep it." in Page().text
     for name, row in zip(after.classes, after.confusion, strict=True):
-        assert " ".join([name, *map(str, row[row > 0])]) in Page().text
+        right = f"{after.per_class[name][0]:.0%}"
+        assert " ".join([name, right, *map(str, row[row > 0])]) in Page().text
 
 
 def test_names_stay_text(quick_maps):
