@@ -29,6 +29,10 @@ class StorageError(GapEdgeError):
     """An output or cache that cannot be written."""
 
 
+class DamageError(StorageError):
+    """Stored data that no longer matches its checksum."""
+
+
 class BusyError(GapEdgeError):
     """Another run holds the same output folder."""
 

@@ -1,9 +1,11 @@
-"""Writes that a crash, a power cut or a full disk cannot leave half done."""
+"""Writes that a crash or a full disk cannot leave half done, and reads that notice damage."""
 
+import hashlib
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import IO
 
@@ -11,6 +13,8 @@ from gap_edge.errors import StorageError
 
 StrPath = str | os.PathLike[str]
 PARTIAL = ".partial"
+PRIVATE = 0o600
+CHECKSUM_BYTES = 32
 
 
 @contextmanager
@@ -39,6 +43,52 @@ def replacing(path: Path, mode: int = 0o666) -> Iterator[IO[bytes]]:
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing_checked(path: Path) -> Iterator[IO[bytes]]:
+    """As `replacing`, for a private file that starts with a checksum of the rest."""
+    with replacing(path, PRIVATE) as file:
+        file.seek(CHECKSUM_BYTES)
+        yield file
+        checksum = _checksum(file)
+        file.seek(0)
+        file.write(checksum)
+
+
+def open_checked(path: Path) -> IO[bytes] | None:
+    """What `writing_checked` wrote. None if it is missing or damaged."""
+    with ExitStack() as opened, suppress(OSError):
+        file = opened.enter_context(path.open("rb"))
+        if file.read(CHECKSUM_BYTES) == _checksum(file):
+            file.seek(CHECKSUM_BYTES)
+            opened.pop_all()
+            return file
+    return None
+
+
+def _checksum(file: IO[bytes]) -> bytes:
+    file.seek(CHECKSUM_BYTES)
+    return hashlib.file_digest(file, "sha256").digest()  # type: ignore[call-overload]
+
+
+def make_private(folder: Path) -> None:
+    """Make a folder, and any that are missing above it, for its owner alone."""
+    with writing_to(folder):
+        for level in reversed(
+            list(takewhile(lambda at: not at.is_dir(), (folder, *folder.parents)))
+        ):
+            level.mkdir(0o700, exist_ok=True)
+
+
+def sync_folder(folder: Path) -> None:
+    """Put a folder's renames on disk, so that a power cut cannot reorder them with later ones."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def require_writable(path: Path) -> None:

@@ -73,6 +73,16 @@ def read_initializers(model: memoryview) -> dict[str, memoryview]:
     }
 
 
+def holds_nan(model: memoryview) -> bool:
+    return any(
+        np.isnan(np.frombuffer(data, np.float32)).any()
+        for graph in _messages(model, MODEL_GRAPH)
+        for tensor in _messages(graph, GRAPH_INITIALIZER)
+        if (TENSOR_TYPE, DATA_TYPES["float32"]) in _fields(tensor)
+        for data in _messages(tensor, TENSOR_DATA)
+    )
+
+
 def require_self_contained(
     message: memoryview, training: bool = False, kind: str = "model"
 ) -> None:

@@ -16,6 +16,7 @@ from gap_edge.cli import (
     predict,
     report,
     rollback,
+    status,
     train,
 )
 from gap_edge.cli.terminal import printable
@@ -49,6 +50,7 @@ for module in (
     inspect,
     report,
     rollback,
+    status,
     clear_cache,
     conformance,
 ):

@@ -15,7 +15,10 @@ from gap_edge.runtime.settings import DEFAULT_MAX_IMAGES
 
 
 @click.command("adapt")
-@click.option("--images", type=options.PATH, required=True, help="A folder of unlabeled photos.")
+@click.option(
+    "--images", type=options.PATH, required=True, help="A folder of unlabeled photos, or a clip."
+)
+@options.every
 @click.option("--bundle", type=options.PATH, default="model.gap")
 @click.option("--out", type=options.PATH, default="adapted")
 @click.option(
@@ -29,7 +32,7 @@ from gap_edge.runtime.settings import DEFAULT_MAX_IMAGES
 @click.option("--batch-size", type=options.COUNT, help="Photos in memory at once.  [default: 16]")
 @click.option("--epochs", type=options.COUNT, help="[default: the method's own]")
 @click.option("--seed", type=options.SEED, default=0)
-@click.option("--threads", type=options.COUNT, help="[default: all cores]")
+@options.threads
 @click.option("--memory-limit", type=options.Size(), help="For the whole process, like 300MB.")
 @click.option("--max-seconds", type=click.FloatRange(min=0), help="Pause after this long.")
 @click.option(
@@ -65,6 +68,8 @@ def command(
     facts = f"{record.images:,} photos, {record.seconds:.0f} s"
     if record.outcome == "adapted":
         facts += f", {record.changed_share:.0%} of labels changed"
+    if record.foreign_share is not None:
+        facts += f", {record.foreign_share:.0%} judged to show none of the classes"
     terminal.say(f"{facts}. The model to use is {out / 'model.onnx'}.")
 
 

@@ -10,7 +10,7 @@ from gap_edge.cli import options, terminal
 @options.cache_dir
 @options.as_json
 def command(cache_dir: Path | None, as_json: bool) -> None:
-    """Delete all that the cache holds of your photos, and any unfinished run."""
+    """Delete all that the cache holds of your photos, added frames and unfinished runs too."""
     freed = clear_cache(cache_dir)
     if as_json:
         terminal.say_json({"freed_bytes": freed})

@@ -11,6 +11,10 @@ from gap_edge.errors import BundleError, GapEdgeError
 FATAL_ONLY = 4
 PROVIDERS = ["CPUExecutionProvider"]
 
+# The variable does nothing on Windows, or if the app loaded ONNX Runtime before gap-edge set it.
+if os.environ.get("ORT_DISABLE_TELEMETRY") != "0":
+    onnxruntime.disable_telemetry_events()
+
 
 def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -2,16 +2,16 @@
 
 import threading
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing
 from typing import Self
 
 from gap_edge.errors import BusyError
+from gap_edge.photos import Photos, PixelFormat, expand
 from gap_edge.photos.skipped import Skipped
 from gap_edge.progress import OnProgress, Progress
 from gap_edge.runtime.folder.record import Record
 from gap_edge.runtime.job import Job
-from gap_edge.runtime.roll.items import Photos
 from gap_edge.runtime.settings import Settings
 from gap_edge.runtime.workspace import Workspace
 from gap_edge.storage import StrPath
@@ -31,12 +31,20 @@ class Adaptation:
         self._space = Workspace(bundle, out, settings or Settings())
         self._running = threading.Lock()
         self._unfinished = ExitStack()
-        self._run: tuple[Job, Generator[Progress, None, Record]] | None = None
+        self._job: tuple[Job, Generator[Progress, None, Record]] | None = None
         self._unsaved_seconds = 0.0
 
-    def add(self, photos: Photos) -> list[Skipped]:
-        """Keep frames for the runs to come, as activations only. Any thread may call this."""
-        return self._space.frames.add(photos)
+    def add(self, photos: Photos, pixel_format: PixelFormat = "rgb") -> list[Skipped]:
+        """Keep frames for the runs to come, as activations only. Any thread may call this.
+
+        `pixel_format` is that of arrays. Returns the photos that could not be read.
+        """
+        # A camera's iterator may reuse its buffer or its file, so each is read before the next.
+        groups = ([photo] for photo in photos) if isinstance(photos, Iterator) else [photos]
+        space, skipped = self._space, []
+        for index, group in enumerate(groups):
+            skipped += space.add_frames(expand(group, space.settings.every, pixel_format), index)
+        return skipped
 
     def run(
         self,
@@ -81,39 +89,41 @@ class Adaptation:
         cancel: threading.Event | None,
     ) -> Record:
         began = last = time.monotonic()
-        run, work = self._run = self._run or self._begin(images)
         steps = 0
         while True:
+            if self._job and self._job[0].was_cleared:
+                self._stop()
+            job, work = self._job = self._job or self._begin(images)
+            job.intake.images = images
             try:
                 progress = next(work)
             except StopIteration as finished:
-                self._space.frames.pinned = set()
                 self._stop()
                 return finished.value
             now = time.monotonic()
-            run.seconds += now - last
+            job.standing.seconds += now - last
             self._unsaved_seconds += now - last
             steps, last = steps + 1, now
             if on_progress:
                 on_progress(progress)
             cancelled = cancel is not None and cancel.is_set()
             if cancelled or self._unsaved_seconds >= self._space.settings.save_every:
-                run.save()
+                job.save()
                 self._unsaved_seconds = 0.0
             if cancelled:
-                return run.paused("cancelled", f"The run was cancelled. {GO_ON}")
+                return job.paused("cancelled", f"The run was cancelled. {GO_ON}")
             if max_steps is not None and steps >= max_steps:
-                return run.paused("step-limit", f"The run reached its step limit. {GO_ON}")
+                return job.paused("step-limit", f"The run reached its step limit. {GO_ON}")
             if max_seconds is not None and now - began >= max_seconds:
-                return run.paused("time-limit", f"The run reached its time limit. {GO_ON}")
+                return job.paused("time-limit", f"The run reached its time limit. {GO_ON}")
 
     def _begin(self, images: Photos) -> tuple[Job, Generator[Progress, None, Record]]:
-        run = Job(self._space, images)
+        job = Job(self._space, images)
         self._unfinished.enter_context(self._space.output.claimed())
-        return run, self._unfinished.enter_context(closing(run.work()))
+        return job, self._unfinished.enter_context(closing(job.work()))
 
     def _stop(self) -> None:
-        stopped, self._run = self._run, None
+        stopped, self._job = self._job, None
         with self._unfinished:
             if stopped:
                 stopped[0].save()

@@ -1,233 +1,283 @@
-"""One adaptation, from a list of photos to a changed folder, as work that can stop anywhere."""
+"""One run, from a list of photos to a changed folder, as work that can stop anywhere."""
 
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import accumulate
 
-import msgspec
 import numpy as np
+from msgspec.structs import replace
 
-from gap_edge.bundle.manifest import GRADIENT, MODEL_GRAPH
-from gap_edge.bundle.program import Verdict
-from gap_edge.errors import InputError
+from gap_edge.bundle.manifest import GRADIENT
+from gap_edge.errors import BundleError, DamageError, InputError
 from gap_edge.interpreter.engines import open_engine
-from gap_edge.interpreter.feeds import Feeds
 from gap_edge.interpreter.loop import Loop, initial_state
 from gap_edge.interpreter.sessions import running
 from gap_edge.interpreter.state import State
+from gap_edge.photos import Photos
+from gap_edge.photos.names import loose_name
 from gap_edge.photos.skipped import Skipped
 from gap_edge.progress import Pace, Progress
-from gap_edge.runtime import memory
+from gap_edge.runtime import memory, rulings
+from gap_edge.runtime.ending import Ending
+from gap_edge.runtime.folder.history import stored_record
 from gap_edge.runtime.folder.model_file import read_weights
-from gap_edge.runtime.folder.predictions import predictions_from
-from gap_edge.runtime.folder.record import Outcome, Record
-from gap_edge.runtime.plan import Plan
-from gap_edge.runtime.roll.cache import CachedPhotos
-from gap_edge.runtime.roll.items import Photos, digest, identify, sample_items
-from gap_edge.runtime.saved_run import Header
-from gap_edge.runtime.workspace import Workspace
+from gap_edge.runtime.folder.record import Record
+from gap_edge.runtime.inference.classifier import Classifier
+from gap_edge.runtime.intake import Intake, labels_digest
+from gap_edge.runtime.plan import plan_for
+from gap_edge.runtime.roll.items import Item
+from gap_edge.runtime.saved_run import Position, Standing
+from gap_edge.runtime.workspace import StoredPhotos, Workspace
 
-DIVERGED = Verdict("in-use", "diverged", "Training diverged, so the model in use stays.")
+MOST_REPAIRS = 10
 
 
 class Job:
-    """One run. Drive `work` while holding the output folder."""
+    """Making one changes nothing. Drive its `work` while holding the output folder."""
 
     def __init__(self, space: Workspace, images: Photos) -> None:
-        self._bundle, self._settings, self._plan = space.bundle, space.settings, space.plan
-        self._encoder, self._output, self._saved = space.encoder, space.output, space.saved
-        self._stream, plan = space.stream, space.plan
-        self._offered = offered = identify(images, space.stream) + space.frames.pin()
-        require_enough(len(offered), plan)
-        self._engine = open_engine(space.bundle, plan.threads)
-        self.photos = sample_items(offered, plan.max_images)
-        self._check = identify(plan.check, space.stream)
-        self._fit = memory.fit(space.bundle.manifest, plan.method, space.settings, len(self.photos))
-        self._skipped: dict[str, Skipped] = {}
-        self._notes: list[str] = []
+        # Planned anew, since an app's labelled photos and prior may change between its runs.
+        self._space, self._plan = space, plan_for(space.bundle.manifest, space.settings)
+        self._engine = open_engine(space.bundle, self._plan.threads)
+        self.intake = Intake(space, self._plan, images)
+        saved = self.intake.saved_roll()
+        self._resumed, self._roll = saved is not None, saved or self.intake.choose()
+        self._fit = self._fit_in_memory()
+        self.standing = Standing(self._roll.run_id)
         self._state: State | None = None
-        self.seconds = 0.0
-        if len(self.photos) < len(offered):
-            self._notes.append(
-                f"{len(self.photos):,} of the {len(offered):,} photos were sampled, favouring "
-                "recent ones. --max-images and --cache-limit set how many."
-            )
+        self._batch_size = self._fit.batch_size
+        self._can_save = False
 
     def work(self) -> Generator[Progress, None, Record]:
         """Yields after each small piece of work, and returns the run's record."""
-        self._saved.delete_partial_saves()
-        self._identity = self._identify()
-        header = self._header_to_resume()
-        yield from self._fill_cache(header)
-        loop, state = self._start(header)
+        space, repairs = self._space, 0
+        if self._resumed:
+            space.saved.delete_partial_saves()
+        else:
+            space.saved.delete()
+            self._save_roll()
+        record = self._record_if_committed()
+        while record is None:
+            try:
+                self._load()
+                for progress in self._steps(verify=repairs > 0):
+                    self._can_save = True
+                    yield progress
+                    self._can_save = False  # An interrupted step leaves a state that is no use.
+                record = self._end()
+            except DamageError:
+                if (repairs := repairs + 1) > MOST_REPAIRS:
+                    raise
+        self._clean_up()
+        return record
+
+    @property
+    def was_cleared(self) -> bool:
+        """Whether the user has deleted the cache, and with it all that this run has learned."""
+        return not self._space.saved.path.exists()
+
+    def save(self) -> None:
+        if not self._can_save or self.was_cleared:
+            return
+        state, standing = self._state, self.standing
+        if state:
+            standing.position = Position(self._batch_size, state.visit, state.step, state.curves)
+        self._space.saved.save(standing, state.tensors if state else {}, self._engine.save())
+        self._can_save = False
+
+    def paused(self, reason_code: str, reason: str) -> Record:
+        return replace(self._record(), reason_code=reason_code, reason=reason)
+
+    def _record(self) -> Record:
+        """As the run stands, with no reason yet."""
+        space, roll = self._space, self._roll
+        notes = [*space.notes]
+        if rulings.is_outdated(space.settings.method, self._plan.method):
+            notes.append(rulings.EXPORT_AGAIN)
+        if len(roll.photos) < roll.offered:
+            notes.append(
+                f"{len(roll.photos):,} of the {roll.offered:,} photos were sampled, favouring "
+                "recent ones. --max-images and --cache-limit set how many."
+            )
+        if self._resumed:
+            notes.append(
+                "The run went on from where it had stopped. Newer photos wait for the next."
+            )
+        history = space.output.read_history()
+        return Record(
+            run_id=roll.run_id,
+            outcome="paused",
+            reason_code="",
+            reason="",
+            method=space.settings.method,
+            images=len(self._usable(roll.photos)),
+            skipped=list(self.standing.skipped.values()),
+            notes=notes,
+            bundle_sha256=space.bundle.sha256,
+            model_sha256=history.model_sha256 or space.output.start_from(space.bundle).sha256,
+            held=history.hold == "held",
+            seconds=round(self.standing.seconds, 3),
+        )
+
+    def _fit_in_memory(self) -> memory.Fit:
+        manifest, settings = self._space.bundle.manifest, self._space.settings
+        return memory.fit(manifest, self._plan.method, settings, len(self._roll.photos))
+
+    def _save_roll(self) -> None:
+        self._space.tidy_cache(self._roll.items())
+        self._space.saved.write_roll(self._roll)
+
+    def _record_if_committed(self) -> Record | None:
+        """A run that was killed after it had changed the folder has only to clean up."""
+        record = stored_record(self._space.output.path)
+        if not (self._resumed and record and record.run_id == self._roll.run_id):
+            return None
+        self._repair()
+        return record
+
+    def _repair(self) -> None:
+        self._space.notes += filter(None, [self._space.output.repair(self._space.bundle)])
+
+    def _load(self) -> None:
+        """Go back to the last save, as far as it still holds."""
+        space, self._state = self._space, None
+        self._repair()
+        self._in_use = in_use = space.output.in_use()
+        competes = in_use and (in_use.adapted or in_use.bundle_sha256 != space.bundle.sha256)
+        against = in_use.sha256 if in_use and competes else None
+        self.standing, tensors, private = space.saved.load(self._roll.run_id)
+        standing, at = self.standing, self.standing.position
+        if standing.against != against:
+            standing.against, standing.rival_right, at = against, {}, None
+        self._start_over()
+        # With more memory free than then, a run keeps to its smaller batches.
+        if at and at.batch_size <= self._batch_size:
+            self._batch_size = at.batch_size
+            self._state = State(space.settings.seed, tensors, at.visit, at.step, at.curves)
+            self._engine.restore(private)
+
+    def _start_over(self) -> None:
+        self._state, self.standing.position, self._batch_size = None, None, self._fit.batch_size
+        self._engine = open_engine(self._space.bundle, self._plan.threads)
+
+    def _steps(self, verify: bool) -> Iterator[Progress]:
+        yield from self._read(verify)
+        if self._in_use and self._in_use.bundle_sha256 != self._space.bundle.sha256:
+            with suppress(BundleError):  # A model that no longer runs holds no update back.
+                yield from self._score_rival()
+        yield from self._learn()
+
+    def _read(self, verify: bool) -> Iterator[Progress]:
+        """If too few of its photos turn out to be usable, the roll is filled up with others."""
+        skipped = self.standing.skipped
+        while True:
+            known = len(skipped)
+            for progress in self.intake.read(self._roll, skipped, verify, self._fit.decode_budget):
+                if self._state and len(skipped) > known:
+                    self._start_over()
+                yield progress
+            if self._state and len(skipped) > known:
+                self._start_over()
+            usable = self._usable(self._roll.photos)
+            if len(usable) >= self._plan.method.min_photos:
+                return
+            try:
+                self._roll = self.intake.choose(usable, skipped)
+            except InputError:
+                self._space.saved.delete()
+                raise
+            self.standing.run_id, self._fit = self._roll.run_id, self._fit_in_memory()
+            self._start_over()
+            self._save_roll()
+
+    def _score_rival(self) -> Iterator[Progress]:
+        classes, right = self._space.bundle.manifest.classes, self.standing.rival_right
+        labelled = self._labelled()
+        todo = [
+            (item.key, photo, loose_name(classes[label]))
+            for item, label in labelled
+            if item.key not in right and label < len(classes) and (photo := item.on_disk())
+        ]
+        if not todo:
+            return
+        rival = Classifier(self._space.output.path, self._plan.threads)
+        pace, started = Pace("Scoring the model in use"), time.monotonic()
+        results = rival.predict_many([photo for _, photo, _ in todo])
+        for done, ((key, _, truth), result) in enumerate(zip(todo, results, strict=True), 1):
+            right[key] = (
+                None if isinstance(result, Skipped) else loose_name(result[1].label) == truth
+            )
+            yield pace.after(1, time.monotonic() - started, len(todo) - done, len(labelled))
+            started = time.monotonic()
+
+    def _learn(self) -> Iterator[Progress]:
+        space, plan, labelled = self._space, self._plan, self._labelled()
+        bundle, in_use = space.bundle, space.output.start_from(space.bundle)
+        self._loop = loop = Loop(
+            plan.method,
+            bundle.manifest.draws,
+            bundle,
+            self._engine,
+            StoredPhotos(space, self._usable(self._roll.photos)),
+            self._batch_size,
+            check=StoredPhotos(space, [item for item, _ in labelled]),
+            epochs=plan.epochs,
+            read_previous=partial(read_weights, in_use, bundle),
+        )
+        labels = np.array([label for _, label in labelled]) if labelled else None
+        has_previous = in_use.adapted and in_use.bundle_sha256 == bundle.sha256
+        state = self._state or initial_state(space.settings.seed, plan.prior, labels, has_previous)
+        self._state = state
         pace, costs = Pace("Adapting"), [visit.steps * visit.step_cost for visit in loop.visits]
         left_after = [sum(costs) - spent for spent in accumulate(costs)]
         while not loop.finished(state):
             started, at, step = time.monotonic(), state.visit, state.step
-            self._state = None  # An interrupted step leaves a state that must not be saved.
-            with running(f"the program of {self._bundle.path}"):
+            with running(f"the program of {bundle.path}"):
                 worked = loop.advance(state)
+            if state.diverged:
+                return
             if state.visit != at:
-                self._drop_spent_gradients(loop, state)
-            self._state = state
+                self._drop_spent_gradients(state)
             visit = loop.visits[at]
             left = left_after[at] + (visit.steps - step - 1) * visit.step_cost * worked
             yield pace.after(visit.step_cost * worked, time.monotonic() - started, left, sum(costs))
-        self._state = None
-        record = self._conclude(loop, state)
-        tables = state.tensors if record.class_mix else {}
-        predictions = predictions_from(tables, self.photos, self._bundle.manifest.classes)
-        self._output.write_record(record, predictions)
-        self._saved.delete()
-        return record
 
-    def save(self) -> None:
-        state = self._state
-        if state is not None and not state.diverged:
-            keys = [item.key for item in self.photos]
-            header = Header(
-                self._identity, keys, state.visit, state.step, state.curves, self.seconds
-            )
-            self._saved.save(header, state, self._engine.save())
-
-    def paused(self, reason_code: str, reason: str) -> Record:
-        return self._record(
-            "paused", reason_code, reason, self._output.start_from(self._bundle).sha256
-        )
-
-    def _identify(self) -> str:
-        plan, settings, in_use = self._plan, self._settings, self._output.in_use()
-        ours = in_use and in_use.adapted and in_use.bundle_sha256 == self._bundle.sha256
-        parts = [
-            *(self._bundle.sha256, in_use.sha256 if in_use and ours else None),
-            *(settings.method, settings.seed, plan.epochs, self._fit.batch_size, plan.max_images),
-            None if plan.prior is None else plan.prior.tolist(),
-            [item.key for item in self._check],
-        ]
-        return digest(msgspec.json.encode(parts))
-
-    def _header_to_resume(self) -> Header | None:
-        """A saved run goes on with its own photos, unless one is gone or most are new."""
-        header, offered = self._saved.header(), {item.key: item for item in self._offered}
-        if header is None:
-            return None
-        new = {item.key for item in self.photos}.difference(header.photos)
-        if (
-            header.identity != self._identity
-            or not offered.keys() >= set(header.photos)
-            or len(new) > len(header.photos)
-        ):
-            self._saved.delete()
-            return None
-        return header
-
-    def _fill_cache(self, header: Header | None) -> Generator[Progress, None, None]:
-        pinned = set(header.photos if header else ())
-        wanted = {item.key: item for item in (*self.photos, *self._check)}
-        wanted |= {item.key: item for item in self._offered if item.key in pinned}
-        at_hand = self._encoder.make_room(wanted, self._stream, self._settings.cache_limit)
-        missing = [item for key, item in wanted.items() if key not in at_hand]
-        yield from self._encoder.encode(missing, self._skipped, self._fit.decode_budget)
-        self._encoder.release()
-        self.photos = [item for item in self.photos if item.key not in self._skipped]
-        require_enough(len(self.photos), self._plan, list(self._skipped.values()))
-
-    def _start(self, header: Header | None) -> tuple[Loop, State]:
-        plan, manifest, cache = self._plan, self._bundle.manifest, self._encoder.cache
-        in_use = self._output.start_from(self._bundle)
-        check = {
-            item.key: label
-            for item, label in zip(self._check, plan.check.values(), strict=True)
-            if item.key not in self._skipped
-        }
-        if header and (resumed := self._saved.load(header, self._settings.seed)):
-            state, private = resumed
-            self._engine.restore(private)
-            self._pin(header)
-        else:
-            labels = np.array(list(check.values())) if check else None
-            state = initial_state(self._settings.seed, plan.prior, labels, in_use.adapted)
-        loop = Loop(
-            plan.method,
-            manifest.draws,
-            self._bundle,
-            self._engine,
-            CachedPhotos(cache, [item.key for item in self.photos]),
-            self._fit.batch_size,
-            check=CachedPhotos(cache, list(check)),
-            epochs=plan.epochs,
-            read_previous=partial(read_weights, in_use, self._bundle),
-        )
-        return loop, state
-
-    def _pin(self, header: Header) -> None:
-        waiting = len({item.key for item in self.photos}.difference(header.photos))
-        offered = {item.key: item for item in self._offered}
-        self.photos = [offered[key] for key in header.photos]
-        self.seconds += header.seconds
-        self._notes.append("The run went on from where it had stopped.")
-        if waiting:
-            self._notes.append(f"{waiting:,} newer photos wait for the next run.")
-
-    def _drop_spent_gradients(self, loop: Loop, state: State) -> None:
+    def _drop_spent_gradients(self, state: State) -> None:
         """They are as large as the weights, and the guard needs that room for the model in use."""
-        graphs = self._bundle.manifest.graphs
-        ahead = {name for visit in loop.visits[state.visit :] for name in visit.stage.graphs()}
+        graphs = self._space.bundle.manifest.graphs
+        ahead = {
+            name for visit in self._loop.visits[state.visit :] for name in visit.stage.graphs()
+        }
         read = {name for graph in ahead for name in graphs[graph].inputs}
         for name in state.tensors.keys() - read:
             if name.startswith(GRADIENT):
                 del state.tensors[name]
 
-    def _conclude(self, loop: Loop, state: State) -> Record:
+    def _end(self) -> Record:
+        assert self._state
         self._engine.release()
-        manifest, verdict, summary = self._bundle.manifest, DIVERGED, {}
-        weights = Feeds(
-            lambda name: state.tensors[name] if name in state.tensors else self._bundle[name]
+        self._repair()
+        rival = [self.standing.rival_right.get(item.key) for item, _ in self._labelled()]
+        ending = Ending(
+            self._space, self._loop, self._state, self._usable(self._roll.photos), rival
         )
-        learned = state.tensors.keys() & manifest.graphs[MODEL_GRAPH].constants
-        if not state.diverged and all(np.isfinite(state.tensors[name]).all() for name in learned):
-            with running(f"the program of {self._bundle.path}"):
-                verdict = loop.verdict(state)
-                mix = loop.read(state, "class_mix").tolist()
-                summary = {
-                    "class_mix": dict(zip(manifest.classes, mix, strict=True)),
-                    "changed_share": float(loop.read(state, "changed_share")),
-                }
-        if verdict.use == "in-use":
-            model = self._output.start_from(self._bundle)
-        else:
-            model = self._output.install(
-                self._bundle, weights if verdict.use == "adapted" else None
-            )
-        kept: Outcome = "kept-previous" if model.adapted else "kept-source"
-        outcome = "adapted" if verdict.use == "adapted" else kept
-        record = self._record(outcome, verdict.reason_code, verdict.reason, model.sha256)
-        return msgspec.structs.replace(record, curves=state.curves, **summary)
+        return ending.commit(self._record(), labels_digest(self._roll))
 
-    def _record(self, outcome: Outcome, reason_code: str, reason: str, model: str) -> Record:
-        return Record(
-            outcome=outcome,
-            reason_code=reason_code,
-            reason=reason,
-            method=self._settings.method,
-            images=len(self.photos),
-            skipped=list(self._skipped.values()),
-            notes=list(self._notes),
-            bundle_sha256=self._bundle.sha256,
-            model_sha256=model,
-            seconds=round(self.seconds, 3),
-        )
+    def _clean_up(self) -> None:
+        """Only now that the record tells of them are frames deleted."""
+        space = self._space
+        space.frames.rows.drop(self.standing.skipped)
+        if (in_use := space.output.in_use()) and in_use.bundle_sha256 == space.bundle.sha256:
+            space.frames.drop_unusable()
+        space.tidy_cache(item for item in self._roll.items() if not item.source.is_gone())
+        space.saved.delete()
+        space.notes.clear()
 
+    def _usable(self, items: list[Item]) -> list[Item]:
+        return [item for item in items if item.key not in self.standing.skipped]
 
-def require_enough(count: int, plan: Plan, skipped: Sequence[Skipped] = ()) -> None:
-    if count < plan.method.min_photos:
-        message = (
-            f"Adapting takes at least {plan.method.min_photos} photos, and there are {count} to "
-            "use. Add more; a few hundred work best."
-        )
-        if skipped:
-            message += (
-                f" {len(skipped)} were skipped, such as {skipped[0].path}: {skipped[0].reason}."
-            )
-        raise InputError(message)
+    def _labelled(self) -> list[tuple[Item, int]]:
+        pairs = zip(self._roll.check, self._roll.labels, strict=True)
+        return [(item, label) for item, label in pairs if item.key not in self.standing.skipped]

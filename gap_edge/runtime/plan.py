@@ -10,7 +10,7 @@ from gap_edge.bundle.manifest import Manifest
 from gap_edge.bundle.program import Method
 from gap_edge.errors import InputError
 from gap_edge.interpreter.sessions import available_cores
-from gap_edge.photos import match_classes
+from gap_edge.photos import Still, match_classes
 from gap_edge.runtime.inference.evaluation import labelled_photos
 from gap_edge.runtime.settings import MAX_IMAGES, Settings
 from gap_edge.userfiles import read_prior
@@ -24,7 +24,7 @@ class Plan:
     epochs: int
     threads: int
     prior: np.ndarray | None
-    check: dict[Path, int]
+    check: dict[Path | Still, int]
     max_images: int
 
 
@@ -40,7 +40,11 @@ def plan_for(manifest: Manifest, settings: Settings) -> Plan:
             f"The method {name!r} needs batches of at least {method.min_batch_size}. "
             "Raise --batch-size, or use --method auto."
         )
-    check = {} if settings.check is None else labelled_photos(settings.check, manifest.classes)
+    check = {}
+    if settings.check is not None:
+        # The first revision would take a photo of no class for a mistake of every model.
+        other, every = method.revision > 1, settings.every
+        check = labelled_photos(settings.check, manifest.classes, other=other, every=every)
     if len(check) > MAX_CHECK_IMAGES:
         raise InputError(
             f"{settings.check} holds {len(check):,} photos. Give --check at most "

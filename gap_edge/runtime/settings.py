@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from gap_edge.errors import InputError
+from gap_edge.photos import DEFAULT_EVERY
 from gap_edge.storage import StrPath
 
 DEFAULT_BATCH_SIZE = 16
@@ -27,6 +28,8 @@ class Settings:
     """The roll's classes with weights in any unit, or a file of them. Others count as absent."""
     check: StrPath | None = None
     """A few labelled photos, one folder per class. They judge the result and are not learned."""
+    every: float = DEFAULT_EVERY
+    """Seconds between the frames that are taken from a video clip."""
     batch_size: int | None = None
     """Photos in memory at once: 16, or fewer to fit `memory_limit`."""
     epochs: int | None = None
@@ -38,6 +41,7 @@ class Settings:
     max_images: int = DEFAULT_MAX_IMAGES
     """A larger roll is sampled. 0 means as many as the cache holds, up to 100,000."""
     cache_dir: StrPath | None = None
+    """For the cache and the added frames. By default, the user's cache and data folders."""
     cache_limit: int = 4_000_000_000
     """Bytes of activations."""
     save_every: float = 60.0

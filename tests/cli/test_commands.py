@@ -45,6 +45,12 @@ def test_the_defaults_chain_and_the_default_method_gains():
     assert result_of("inspect adapted")["last_run"] == adapted
     assert result_of("rollback")["weights"] == "shipped"
     assert result_of("evaluate --images handwritten") == before
+    status = result_of("status")
+    assert (status["weights"], status["held"]) == ("shipped", True)
+    assert [event["kind"] for event in status["history"]] == ["run", "rollback"]
+    assert "adapted (" in run("status").stdout
+    assert "--release" in run("status").stdout
+    assert result_of("rollback --release")["held"] is result_of("status")["held"] is False
     assert result_of("clear-cache")["freed_bytes"] > 0
 
 
@@ -113,6 +119,8 @@ MISTAKES = {
     "predict --images camera_roll --model nowhere": "no model at",
     "predict --images broken": "No photo",
     "rollback --model printed": "not an adapted folder",
+    "status --model nowhere": "not an adapted folder",
+    "status --model printed": "no model at",
     "inspect nowhere": "no bundle at",
     "train --images nowhere": "does not exist",
     "train --images empty": "no class folders",

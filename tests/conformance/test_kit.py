@@ -18,7 +18,8 @@ from gap_edge.interpreter.engines import open_engine
 from gap_edge.interpreter.loop import Loop, initial_state
 from gap_edge.interpreter.schedule import Visit
 from gap_edge.photos import load, preprocessing
-from gap_edge.runtime.folder.model_file import ModelFile, read_weights
+from gap_edge.runtime.folder.model_file import read_weights
+from gap_edge.runtime.folder.verified import verify
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +51,7 @@ def failures(kit):
         manifest, engine = bundle.manifest, open_engine(bundle, 1)
         row = np.dtype((manifest.activation.dtype, manifest.activation.shape))
         roll, check = (np.fromfile(kit / index[name], row) for name in ("roll", "check"))
-        previous = partial(read_weights, ModelFile.at(kit / index["adapted_model"]), bundle)
+        previous = partial(read_weights, verify(kit / index["adapted_model"]).file, bundle)
         for run in index["runs"]:
             method, size = manifest.methods[run["method"]], run["batch_size"]
             told = [run[key] and np.array(run[key]) for key in ("prior", "check_labels")]

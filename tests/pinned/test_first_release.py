@@ -2,6 +2,10 @@
 
 import importlib
 import inspect
+import shutil
+import sqlite3
+from contextlib import closing
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -12,7 +16,9 @@ import gap_edge
 from gap_edge.cli import main
 from gap_edge.exporters import api
 from gap_edge.runtime.folder.output import OutputFolder
+from gap_edge.runtime.folder.verified import read_model
 from tests.pinned.support import EXPECTED, FIRST, PHOTOS, copy_first, labels
+from tests.runtime.support import flip, overwrite
 
 NAMES = {
     "gap_edge:adapt": "images bundle out settings max_seconds on_progress cancel",
@@ -65,6 +71,14 @@ def device(tmp_path):
     return copy_first(tmp_path / "device")
 
 
+def settings(device, **changes):
+    return gap_edge.Settings(threads=1, cache_dir=device / "cache", **changes)
+
+
+def adapt(device, out="adapted", images=(), **changes):
+    return gap_edge.adapt(images, device / "model.gap", device / out, settings(device, **changes))
+
+
 def test_the_checkpoint_reaches_the_exporter_as_the_same_model(monkeypatch, tmp_path):
     class Reached(Exception):
         pass
@@ -93,12 +107,90 @@ def test_the_bundle_and_the_adapted_folder_give_the_same_labels(device):
 def test_the_added_frames_are_learned_as_they_were_then(device):
     folder = OutputFolder(device / "adapted")
     then = folder.read_predictions()
-    settings = gap_edge.Settings(threads=1, cache_dir=device / "cache")
-    record = gap_edge.adapt((), device / "model.gap", folder.path, settings)
+    record = adapt(device)
     assert (record.outcome, record.images) == ("kept-previous", EXPECTED["frames"])
     now = folder.read_predictions()
     assert (now.before.labels, now.after.labels) == (then.before.labels, then.after.labels)
     assert labels(folder.path) == EXPECTED["adapted"]
+
+
+def test_a_killed_migration_loses_no_frame_and_a_finished_one_leaves_no_database(
+    device, monkeypatch
+):
+    def frames():
+        return list(device.glob("cache/gap-edge-frames-1/*/*/*"))
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("os.fsync", Mock(side_effect=[None] * 21 + [KeyboardInterrupt]))
+        adapt(device)
+    assert 0 < len(frames()) < EXPECTED["frames"]
+    gap_edge.adapt(PHOTOS, device / "model.gap", device / "another", settings(device, epochs=1))
+    assert len(frames()) == EXPECTED["frames"]
+    assert not (device / "cache" / "gap-edge-cache-1").exists()
+
+
+def test_what_a_damaged_database_still_holds_is_carried_over_with_a_word(device):
+    database = device / "cache" / "gap-edge-cache-1" / "activations.db"
+    with closing(sqlite3.connect(database)) as opened:
+        (last,) = opened.execute("SELECT data FROM activations ORDER BY arrival DESC").fetchone()
+    overwrite(database, database.read_bytes().index(last) // 8192 * 8192, b"\xff" * 512)
+    record = adapt(device)
+    assert 16 < record.images < EXPECTED["frames"]
+    assert "may have been lost" in str(record.notes)
+
+
+@pytest.mark.parametrize("harm", [b"\xff" * 4096, bytes(4096), b"\x01"], ids=["ff", "00", "byte"])
+def test_a_model_with_no_checksum_of_its_own_is_held_to_its_record(device, harm):
+    overwrite(device / "adapted" / "model.onnx", 0.5, harm)
+    good = read_model(device / "adapted")
+    assert (good.path.name, "damaged" in good.warning) == ("previous.onnx", True)
+    assert not gap_edge.rollback(device / "adapted").adapted
+    assert labels(device / "adapted") == EXPECTED["shipped"]
+
+
+def test_a_folder_that_the_first_release_rolled_back_is_not_taken_for_damaged(device):
+    (device / "adapted" / "previous.onnx").replace(device / "adapted" / "model.onnx")
+    status = gap_edge.status(device / "adapted")
+    assert (status.weights, status.warning, status.held) == ("shipped", None, False)
+    overwrite(device / "adapted" / "model.onnx", 0.5, b"\xff" * 64)
+    with pytest.raises(gap_edge.GapEdgeError, match="damaged"):
+        gap_edge.status(device / "adapted")
+
+
+def test_after_a_run_both_old_models_are_checked_and_the_one_in_use_has_a_spare(device):
+    in_use = adapt(device, epochs=1).model_sha256
+    assert in_use == read_model(FIRST / "adapted").sha256
+    for name in ("model.onnx", "previous.onnx"):
+        flip(device / "adapted" / name)
+    status = gap_edge.status(device / "adapted")
+    assert (status.model_sha256, status.can_roll_back, len(status.history)) == (in_use, False, 2)
+
+
+@pytest.mark.parametrize("over_ours", [False, True])
+def test_another_hosts_model_and_record_are_a_folder(device, over_ours):
+    if over_ours:
+        adapt(device, "theirs", PHOTOS, method="gap", epochs=1)
+    (device / "theirs").mkdir(exist_ok=True)
+    for name in ("model.onnx", "run.json"):
+        shutil.copy(device / "adapted" / name, device / "theirs")
+    assert gap_edge.status(device / "theirs").warning is None
+    assert adapt(device, "theirs", PHOTOS, epochs=1).outcome == "kept-previous"
+    flip(device / "theirs" / "model.onnx")
+    assert read_model(device / "theirs").sha256 == read_model(device / "adapted").sha256
+
+
+def test_the_first_method_says_to_export_again_and_on_four_classes_needs_labels(device):
+    record = adapt(device, "new", PHOTOS[:64])
+    assert (record.outcome, record.reason_code) == ("kept-source", "export-again")
+    assert "Export it again" in str(record.notes)
+    for index, label in list(enumerate(EXPECTED["truth"]))[64:]:
+        folder = device / "check" / ("_other" if index == 64 else label)
+        folder.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(PHOTOS[index]).save(folder / f"{index}.png")
+    record = adapt(device, "new", PHOTOS[:64], check=device / "check")
+    assert (record.outcome, "Export it again" in str(record.notes)) == ("adapted", True)
+    assert labels(device / "new") == EXPECTED["adapted"]
+    assert adapt(device, "published", PHOTOS, method="gap", epochs=1).notes == []
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -1,25 +1,29 @@
 import shutil
+from contextlib import closing
 
 import pytest
 
 import gap_edge
 from gap_edge.bundle.reader import Bundle
 from gap_edge.conformance.short_bundle import write_short_bundle
-from tests.support import rewrite_bundle
+from tests.runtime.killer import Killer
+from tests.runtime.support import variant
 
 
 @pytest.fixture(scope="session")
 def bundle(digits, tmp_path_factory):
     """The digits' graphs under short programs, whose every verdict adopts the new model."""
 
-    def adopt(manifest, _):
-        auto = manifest["methods"]["auto"]
-        auto["verdicts"] = [verdict | {"use": "adapted"} for verdict in auto["verdicts"]]
-
     folder = tmp_path_factory.mktemp("bundle")
     with Bundle(digits / "model.gap") as whole:
         write_short_bundle(whole, folder / "short.gap")
-    return rewrite_bundle(folder / "short.gap", folder / "model.gap", adopt)
+    return variant(folder / "short.gap", folder / "model.gap", use="adapted")
+
+
+@pytest.fixture(scope="session")
+def killer():
+    with closing(Killer()) as started:
+        yield started
 
 
 @pytest.fixture

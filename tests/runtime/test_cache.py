@@ -1,27 +1,20 @@
 import os
 import shutil
-import sqlite3
-from contextlib import closing
 
 import pytest
 
 import gap_edge
 from gap_edge.bundle.reader import Bundle
-from gap_edge.errors import InputError, StorageError
+from gap_edge.errors import InputError
 from gap_edge.runtime import memory
-from gap_edge.runtime.roll import items as rolls
-from gap_edge.runtime.roll.cache import cache_folder
+from gap_edge.runtime.roll.items import Item, Source, digest, sample_items
+from gap_edge.runtime.roll.places import cache_folder
 from tests.support import snapshot
 
 
 @pytest.fixture
-def database(tmp_path):
-    return cache_folder(tmp_path / "cache") / "activations.db"
-
-
-def rows(database):
-    with closing(sqlite3.connect(database)) as connection:
-        return dict(connection.execute("SELECT origin, data FROM activations"))
+def rows(tmp_path):
+    return lambda: snapshot(cache_folder(tmp_path / "cache") / "activations")
 
 
 def photos_decoded(adapt, **changes):
@@ -39,56 +32,77 @@ def test_a_rerun_decodes_only_new_and_changed_photos(adapt, roll, digits):
 
 
 def test_a_deleted_photo_leaves_no_trace_even_when_another_roll_is_adapted(
-    adapt, roll, digits, database
+    adapt, roll, digits, rows
 ):
     adapt()
     private = roll / "0007.png"
-    activation = rows(database)[os.fsencode(private)]
+    assert os.fsencode(private) in b"".join(rows().values())
     private.unlink()
     adapt(sorted((digits / "camera_roll").iterdir())[100:132])
-    assert os.fsencode(private) not in database.read_bytes()
-    assert activation[1000:1400] not in database.read_bytes()
-    assert len(rows(database)) == 63 + 32
+    assert os.fsencode(private) not in b"".join(rows().values())
+    assert len(rows()) == 63 + 32
+
+
+def test_a_paused_run_whose_folder_is_gone_keeps_nothing_back(
+    adapt, adaptation, roll, digits, rows, tmp_path
+):
+    with adaptation("abandoned") as paused:
+        paused.run(roll, max_steps=70)
+    shutil.rmtree(tmp_path / "abandoned")
+    shutil.rmtree(roll)
+    adapt(digits / "camera_roll", max_images=16)
+    assert len(rows()) == 16
+    assert not list(tmp_path.glob("cache/*/runs/*"))
 
 
 def test_only_the_owner_can_read_the_cache_and_clearing_it_spares_other_files(
-    digits, roll, settings, tmp_path, database
+    adaptation, roll, tmp_path
 ):
-    with gap_edge.Adaptation(digits / "model.gap", tmp_path / "out", settings()) as paused:
+    with adaptation() as paused:
         paused.run(roll, max_steps=72)
-    private = [database.parent, *database.parent.iterdir()]
-    assert len(private) == 3
+        paused.add(roll)
+    private = list((tmp_path / "cache").rglob("*"))
+    assert len(private) > 2 * 64
     assert not [path for path in private if path.stat().st_mode & 0o077]
     (tmp_path / "cache" / "theirs.txt").write_text("kept")
     assert gap_edge.clear_cache(tmp_path / "cache") > 0
     assert [path.name for path in (tmp_path / "cache").iterdir()] == ["theirs.txt"]
 
 
-def test_the_cache_stays_under_its_limit_across_rolls(adapt, digits, database):
+def test_the_cache_stays_under_its_limit_across_rolls(adapt, bundle, digits, rows):
     adapt()
-    limit = 40 * len(next(iter(rows(database).values())))
+    with Bundle(bundle) as opened:
+        limit = 40 * opened.manifest.activation.nbytes
     record = adapt(digits / "camera_roll", cache_limit=limit)
-    assert record.images == len(rows(database)) == 40
-    assert "40 of the 200 photos were sampled" in record.notes[0]
+    assert record.images == len(rows()) == 40
+    assert "40 of the 200 photos were sampled" in str(record.notes)
 
 
-def test_a_corrupt_cache_costs_one_run(adapt, database):
-    good = adapt()
-    database.write_bytes(b"\xff" * 20_000)
-    with pytest.raises(StorageError, match="emptied"):
-        adapt()
-    assert adapt().model_sha256 == good.model_sha256
+def sampled(times, limit):
+    """The places of the chosen photos, which were taken at these times in seconds."""
+    items = [
+        Item(digest(b"%d" % i), str(i), Source(b""), time * 1e9) for i, time in enumerate(times)
+    ]
+    return {int(item.name) for item in sample_items(items, limit)}
 
 
 def test_a_sample_favours_recent_photos_and_mostly_survives_growth():
-    def roll_of(count):
-        return [rolls.Item(rolls.digest(b"%d" % i), b"", "", None, taken=i) for i in range(count)]
-
-    chosen = {item.taken for item in rolls.sample_items(roll_of(3000), 500)}
+    chosen = sampled(range(3000), 500)
     newest, middle, oldest = (sum(t // 1000 == third for t in chosen) for third in (2, 1, 0))
     assert len(chosen) == 500
     assert newest > middle > oldest > 0
-    assert len(chosen & {item.taken for item in rolls.sample_items(roll_of(3050), 500)}) > 450
+    assert len(chosen & sampled(range(3050), 500)) > 450
+
+
+@pytest.mark.parametrize(
+    ("before", "after"), [(2026, 1970), (2026, 2000), (2099, 2026), (1970, 2026)]
+)
+def test_the_newest_photos_are_used_whichever_way_the_clock_has_jumped(before, after):
+    def times(year, count):
+        return [(year - 1970) * 365 * 86_400 + 60 * minute for minute in range(count)]
+
+    chosen = sampled(times(before, 3000) + times(after, 100), 200)
+    assert sum(place >= 3000 for place in chosen) > 35
 
 
 def test_broken_files_are_listed_and_photos_are_only_read(adapt, roll):
@@ -101,7 +115,7 @@ def test_broken_files_are_listed_and_photos_are_only_read(adapt, roll):
     before = snapshot(roll)
     record = adapt()
     names = sorted(photo.path.rpartition("/")[2] for photo in record.skipped)
-    assert names == ["caf\\xe9.HEIC", "cut.png", "empty.jpg"]
+    assert names == ["caf\\xe9.HEIC", "clip.mp4#t=0", "cut.png", "empty.jpg"]
     assert (record.images, record.model_sha256) == (64, clean.model_sha256)
     assert snapshot(roll) == before
 

@@ -1,91 +1,111 @@
 """Real kills and real write failures, in processes of their own."""
 
 import random
-import subprocess
-import sys
-import time
+import shutil
+from itertools import count
 
 import pytest
 
-from gap_edge import Classifier
-from gap_edge.runtime.folder.output import OutputFolder
-
-KILLS = 16
-CHILD = """
-import resource, sys
 import gap_edge
-
-roll, bundle, out, cache, largest_file = sys.argv[1:]
-resource.setrlimit(resource.RLIMIT_FSIZE, (int(largest_file), int(largest_file)))
-settings = gap_edge.Settings(epochs=3, threads=1, cache_dir=cache, save_every=0)
-report = lambda progress: print(progress.phase, progress.fraction, flush=True)
-try:
-    gap_edge.adapt(roll, bundle, out, settings, on_progress=report)
-except gap_edge.errors.StorageError:
-    sys.exit(7)
-"""
+from gap_edge.errors import StorageError
+from gap_edge.runtime.folder.output import OutputFolder
+from tests.runtime import killer as calls
+from tests.runtime.killer import KILLED
+from tests.runtime.support import comparable, frames_of
 
 
 @pytest.fixture
-def scene(adapt, bundle, roll, tmp_path):
-    """An output that holds an old model; the old and new hashes; a way to start the new run."""
-    old, new = adapt(seed=9).model_sha256, adapt(out="unbroken", epochs=3).model_sha256
-    assert old != new
-
-    def start(cache, largest_file=2**40):
-        paths = [roll, bundle, tmp_path / "adapted", tmp_path / cache]
-        command = [sys.executable, "-B", "-c", CHILD, *paths, str(largest_file)]
-        return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
-
-    return OutputFolder(tmp_path / "adapted"), old, new, start
+def scene(adapt, tmp_path):
+    """An output that holds an old model, and the records of it and of the next run, unbroken."""
+    old = adapt(epochs=1)
+    shutil.copytree(tmp_path / "adapted", tmp_path / "unbroken")
+    events = []
+    new = adapt(out="unbroken", on_progress=events.append)
+    assert old.model_sha256 != new.model_sha256
+    return OutputFolder(tmp_path / "adapted"), old, new, len(events)
 
 
-def test_after_kills_at_random_moments_the_model_is_old_or_new_and_the_run_resumes(scene, roll):
-    output, old, new, start = scene
-    chance, kills, starts = random.Random(0), 0, []
-    while kills < KILLS:
-        with start("cold") as child:
-            events = [child.stdout.readline().split() for _ in range(chance.choice([1, 3, 9, 20]))]
-            if events[0][:1] == ["Reading"]:
-                events += [child.stdout.readline() for _ in range(chance.randrange(60))]
-            time.sleep(chance.uniform(0, 0.02))
-            child.kill()
-        kills += child.returncode != 0
-        starts += [float(events[0][1])] if events[0][:1] == ["Adapting"] else []
-        assert output.in_use().sha256 in (old, new)
-        if output.in_use().sha256 == new:
-            assert output.roll_back().sha256 == old
-    assert max(starts) > 0.5, "no run went on from a saved one"
-    with start("cold") as child:
-        child.communicate()
-    assert output.in_use().sha256 == new
-    assert Classifier(output.path).predict(next(roll.iterdir())).confidence > 0
-    assert not list(output.path.glob(".*.partial"))
+@pytest.fixture
+def killed_at_each_change(killer, tmp_path):
+    """Yields after each kill, and then puts the folder and the saved run back as they were."""
+
+    def kills(function, *arguments):
+        folders = [tmp_path / "adapted", tmp_path / "cache" / "gap-edge-cache-2" / "runs"]
+        for folder in folders:
+            shutil.copytree(folder, f"{folder}.before")
+        for change in count():
+            if killer.call(function, *arguments, at_change=change, below=folders[0]) != KILLED:
+                assert change > 10
+                return
+            yield
+            for folder in folders:
+                shutil.rmtree(folder)
+                shutil.copytree(f"{folder}.before", folder)
+
+    return kills
 
 
-def test_a_disk_that_fills_leaves_the_old_model_and_a_run_that_can_finish(scene):
-    output, old, new, start = scene
-    for largest_file in (0, 30_000, 200_000, 900_000):
-        with start("small", largest_file) as child:
-            child.communicate()
-        assert child.returncode == 7
-        assert output.in_use().sha256 == old
-    with start("small") as child:
-        child.communicate()
-    assert output.in_use().sha256 == new
-
-
-@pytest.mark.parametrize("failing", [1, 2, 3])
-def test_no_space_while_switching_models_leaves_a_whole_one(scene, adapt, monkeypatch, failing):
+def test_a_run_that_is_killed_again_and_again_ends_as_an_unbroken_one(
+    scene, killer, bundle, roll, settings, tmp_path
+):
     output, old, new, _ = scene
-    flushes = iter(range(1, 10))
+    chance, cold = random.Random(0), settings(cache_dir=tmp_path / "cold", save_every=0)
+    for kills in range(100):  # noqa: B007
+        fate = {"at_change": chance.randrange(10, 80), "below": cold.cache_dir}
+        record = killer.call(gap_edge.adapt, roll, bundle, output.path, cold, **fate)
+        if record != KILLED:
+            break
+        assert output.in_use().sha256 in (old.model_sha256, new.model_sha256)
+    assert kills > 3
+    assert comparable(record) == comparable(new)
+    assert not list(tmp_path.rglob("*.partial"))
 
-    def flush(descriptor):
-        if next(flushes) == failing:
-            raise OSError(28, "No space left on device")
 
-    with monkeypatch.context() as patch, pytest.raises(Exception, match=r"Cannot write.*No space"):
-        patch.setattr("os.fsync", flush)
-        adapt(epochs=3)
-    assert output.in_use().sha256 in (old, new)
-    assert adapt(epochs=3).model_sha256 == new
+def test_a_kill_at_any_moment_of_the_switch_loses_neither_the_model_nor_its_record(
+    scene, adapt, adaptation, killed_at_each_change, bundle, roll, settings
+):
+    output, old, new, steps = scene
+    with adaptation() as nearly:
+        assert nearly.run(roll, max_steps=steps).outcome == "paused"
+    for _ in killed_at_each_change(gap_edge.adapt, roll, bundle, output.path, settings()):
+        assert output.in_use().sha256 in (old.model_sha256, new.model_sha256)
+        trained = []
+        assert comparable(adapt(on_progress=trained.append)) == comparable(new)
+        assert not trained
+        assert comparable(output.read_record()) == comparable(new)
+        assert output.previous().sha256 == old.model_sha256
+        assert len(output.read_history().events) == 2
+
+
+def test_a_killed_rollback_happens_whole_or_not_at_all(scene, adapt, killed_at_each_change):
+    output, old, new, _ = scene
+    adapt()
+    seen = set()
+    for _ in killed_at_each_change(gap_edge.rollback, output.path):
+        assert output.in_use().sha256 in (old.model_sha256, new.model_sha256)
+        with output.claimed():
+            status = gap_edge.status(output.path)
+        seen.add((status.model_sha256, status.held, output.read_record().outcome))
+    assert seen == {(new.model_sha256, False, "adapted"), (old.model_sha256, True, "kept-previous")}
+
+
+def test_a_killed_add_leaves_only_whole_frames(killer, adapt, bundle, roll, settings, tmp_path):
+    arguments = (bundle, tmp_path / "adapted", settings(), frames_of(roll)[:20])
+    for change in range(6, 26):
+        assert killer.call(calls.add, *arguments, at_change=change) in (KILLED, [])
+    record = adapt(())
+    assert (record.images, record.skipped) == (20, [])
+
+
+def test_a_disk_that_fills_leaves_the_old_model_and_a_run_that_can_finish(
+    scene, killer, bundle, roll, settings, tmp_path
+):
+    output, old, new, _ = scene
+    arguments = (roll, bundle, output.path, settings(cache_dir=tmp_path / "small"))
+    model_bytes = output.in_use().path.stat().st_size
+    for largest_file in (0, 3000, model_bytes - 1):
+        assert isinstance(
+            killer.call(gap_edge.adapt, *arguments, largest_file=largest_file), StorageError
+        )
+        assert output.in_use().sha256 == output.read_record().model_sha256 == old.model_sha256
+    assert comparable(killer.call(gap_edge.adapt, *arguments)) == comparable(new)

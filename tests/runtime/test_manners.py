@@ -1,10 +1,14 @@
 """What the library must not do to the app that holds it."""
 
 import os
+import runpy
 import subprocess
 import sys
 
+import onnxruntime
 import pytest
+
+from gap_edge.interpreter import sessions
 
 HOST = """
 import logging, os, random, signal, sys, warnings
@@ -45,10 +49,13 @@ def test_a_run_is_silent_offline_and_leaves_only_its_cache_in_the_home(digits, r
         text=True,
     )
     assert (ran.returncode, ran.stdout, ran.stderr) == (0, "", "")
-    assert [path.name for path in home.rglob("*") if path.is_file()] == ["activations.db"]
+    assert {path.parent.name for path in home.rglob("*") if path.is_file()} == {"activations"}
 
 
-@pytest.mark.parametrize(("chosen", "seen"), [({}, "1"), ({"ORT_DISABLE_TELEMETRY": "0"}, "0")])
+@pytest.mark.parametrize(
+    ("chosen", "seen"),
+    [({}, "1"), ({"ORT_DISABLE_TELEMETRY": ""}, "1"), ({"ORT_DISABLE_TELEMETRY": "0"}, "0")],
+)
 def test_telemetry_is_off_before_onnx_runtime_loads_unless_the_user_chose(chosen, seen):
     # The hook ends the process before ONNX Runtime is loaded, so nothing is ever sent.
     program = """
@@ -62,3 +69,10 @@ import gap_edge
 """
     command = [sys.executable, "-c", program]
     assert subprocess.check_output(command, env=environment(**chosen), text=True).strip() == seen
+
+
+def test_telemetry_is_also_turned_off_in_an_onnx_runtime_that_is_already_loaded(monkeypatch):
+    calls = []
+    monkeypatch.setattr(onnxruntime, "disable_telemetry_events", lambda: calls.append("off"))
+    runpy.run_path(sessions.__file__)
+    assert calls == ["off"]

@@ -3,7 +3,8 @@
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
+from itertools import count, cycle, islice, pairwise
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,14 +15,9 @@ from PIL import Image
 
 from gap_edge import Classifier
 from gap_edge.errors import BusyError, InputError
-
-
-def frames_of(folder):
-    return [np.asarray(Image.open(path)) for path in sorted(folder.iterdir())]
-
-
-def comparable(record):
-    return record.outcome, record.model_sha256, record.class_mix, record.curves
+from gap_edge.runtime import intake
+from gap_edge.runtime.folder.output import OutputFolder
+from tests.runtime.support import comparable, frames_of
 
 
 @pytest.mark.parametrize("method", ["auto", "gap"])
@@ -102,41 +98,124 @@ def test_paths_images_arrays_and_frames_give_the_same_model(adapt, adaptation, r
         assert later.run().model_sha256 == expected
 
 
-def test_an_endless_stream_is_thinned_but_a_paused_run_keeps_its_frames(adaptation, digits):
-    frames = frames_of(digits / "camera_roll")
-    with adaptation(max_images=32) as camera:
-        camera.add(frames[:32])
-        assert camera.run(max_steps=4).outcome == "paused"
-    with adaptation(max_images=32) as camera:
-        camera.add(frames[32:])
-        record = camera.run()
-        assert (record.outcome, record.images) == ("adapted", 32)
-        assert "went on from where it had stopped" in " ".join(record.notes)
-        camera.add(frames[:1])
-        assert len(camera._space.frames.pin()) <= 36
-
-
 def test_a_saved_run_is_dropped_when_its_settings_change(adapt, adaptation, roll):
     with adaptation(seed=1) as first:
         first.run(roll, max_steps=72)
     assert comparable(adapt(seed=2)) == comparable(adapt(out="fresh", seed=2))
 
 
-def test_a_saved_run_goes_on_when_the_roll_grows_a_little(adapt, adaptation, roll, digits):
-    with adaptation() as first:
-        assert first.run(roll, max_steps=72).outcome == "paused"
-    expected = adapt(out="fresh").model_sha256
-    shutil.copy(digits / "camera_roll" / "0199.png", roll)
-    record = adapt()
-    assert record.model_sha256 == expected
-    assert "1 newer photos wait for the next run." in record.notes
+@pytest.fixture
+def in_slices(adaptation):
+    """Each slice is a new Adaptation, and `between` is called after it."""
+
+    def run(images, steps, between=lambda: None, **changes):
+        for _ in range(40):
+            with adaptation(**changes) as sliced:
+                record = sliced.run(images, max_steps=steps)
+            if record.outcome != "paused":
+                return record
+            between()
+        pytest.fail("The run gets no nearer its end.")
+
+    return run
 
 
-def test_a_saved_run_is_dropped_with_a_photo_that_it_used(adapt, adaptation, roll):
-    with adaptation() as first:
-        first.run(roll, max_steps=72)
-    next(roll.iterdir()).unlink()
-    assert comparable(adapt()) == comparable(adapt(out="fresh"))
+@pytest.fixture
+def replace_all(roll, digits):
+    """The camera deletes every photo and takes 32 others."""
+    photos, numbers = cycle(sorted((digits / "camera_roll").iterdir())[64:]), count()
+
+    def replace():
+        for photo in roll.iterdir():
+            photo.unlink()
+        for photo in islice(photos, 32):
+            shutil.copy(photo, roll / f"new-{next(numbers)}.png")
+
+    return replace
+
+
+def test_a_run_keeps_to_its_photos_while_all_are_replaced_and_erases_them_at_its_end(
+    adapt, in_slices, replace_all, roll, digits, tmp_path
+):
+    def meanwhile():
+        replace_all()
+        adapt(out="another app", max_images=16, cache_limit=16 * 12_000, method="gap", epochs=1)
+
+    unbroken = adapt(out="unbroken")
+    record = in_slices(roll, 30, meanwhile)
+    assert comparable(record) == comparable(unbroken)
+    assert "went on from where it had stopped" in str(record.notes)
+    assert len(list(tmp_path.glob("cache/*/activations/*"))) == 16
+
+
+def test_a_run_ends_even_if_its_photos_go_faster_than_it_reads_them(in_slices, replace_all, roll):
+    replace_all()
+    record = in_slices(roll, 12, replace_all)
+    assert record.outcome == "adapted"
+    assert record.images >= 16
+
+
+def test_unreadable_files_are_tried_once_and_the_folder_is_listed_once(
+    adapt, in_slices, roll, monkeypatch
+):
+    unbroken, listings, expand = (
+        adapt(out="unbroken", cache_dir=roll.parent / "other"),
+        [],
+        intake.expand,
+    )
+    monkeypatch.setattr(intake, "expand", lambda *given: listings.append(given) or expand(*given))
+    for index in range(65):
+        (roll / f"{index:04}.jpg").touch()
+    record = in_slices(roll, 25)
+    assert (comparable(record), len(record.skipped)) == (comparable(unbroken), 65)
+    assert len(listings) == 1
+
+
+def test_photos_with_no_file_are_read_on_from_a_later_call(adapt, in_slices, roll):
+    assert comparable(in_slices(frames_of(roll), 40)) == comparable(adapt(out="unbroken"))
+
+
+def test_labels_stay_with_their_photos_when_these_change_in_a_pause(
+    adapt, in_slices, roll, digits, tmp_path
+):
+    photos = []
+    for label in "012":
+        (tmp_path / "check" / label).mkdir(parents=True)
+        for photo in sorted((digits / "handwritten" / label).iterdir())[:3]:
+            photos.append(Path(shutil.copy(photo, tmp_path / "check" / label)))
+    content = photos[0].read_bytes()
+    photos[0].write_bytes(b"")
+
+    def swap():
+        photos[0].write_bytes(content)
+        photos[-1].write_bytes(b"")
+
+    unbroken = adapt(out="unbroken", check=tmp_path / "check")
+    record = in_slices(roll, 30, swap, check=tmp_path / "check")
+    assert (record.reason_code, record.skipped) == (unbroken.reason_code, unbroken.skipped)
+    assert comparable(record) == comparable(unbroken)
+
+
+def test_naming_another_folder_starts_another_run(adapt, adaptation, roll, digits):
+    with adaptation(max_images=32) as mistaken:
+        mistaken.run(digits / "printed", max_steps=40)
+    assert comparable(adapt(max_images=32)) == comparable(adapt(out="fresh", max_images=32))
+
+
+def test_a_clip_is_read_every_so_many_seconds_and_a_run_goes_on_within_it(
+    adapt, in_slices, roll, tmp_path
+):
+    cv2, clip = pytest.importorskip("cv2"), tmp_path / "door.avi"
+    writer = cv2.VideoWriter(str(clip), cv2.VideoWriter.fourcc(*"MJPG"), 10, (28, 28))
+    for frame in frames_of(roll):
+        writer.write(np.stack([frame] * 3, 2))
+    writer.release()
+    with pytest.raises(InputError, match=r"there are 7 to use\. Lower --every"):
+        adapt(clip)
+    unbroken = adapt(clip, "unbroken", every=0.2, cache_dir=tmp_path / "other")
+    record = in_slices(clip, 20, every=0.2)
+    assert (record.images, comparable(record)) == (32, comparable(unbroken))
+    assert OutputFolder(tmp_path / "adapted").read_predictions().photos[1] == "door.avi#t=0.2"
 
 
 @pytest.mark.parametrize("wrong", [7, b"bytes", [None]])

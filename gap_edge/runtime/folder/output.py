@@ -1,32 +1,64 @@
 """The adapted folder. Its model.onnx is always whole: the old one or the new one."""
 
-import dataclasses
-import shutil
-from collections.abc import Iterable, Iterator, Mapping
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
 import filelock
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from gap_edge.bundle.reader import Bundle
 from gap_edge.errors import BundleError, BusyError, InputError
-from gap_edge.runtime.folder.model_file import ModelFile, model_parts
+from gap_edge.runtime.folder import files
+from gap_edge.runtime.folder.files import (
+    DELETE,
+    HISTORY,
+    LOCK,
+    MARKER,
+    MODEL,
+    PREDICTIONS,
+    PREVIOUS,
+    RECORD,
+    RETIRED,
+    SPARE,
+)
+from gap_edge.runtime.folder.history import (
+    Event,
+    History,
+    history_from_record,
+    now,
+    stored_history,
+    written_at,
+)
+from gap_edge.runtime.folder.model_file import ModelFile, model_parts, sealed
 from gap_edge.runtime.folder.predictions import Predictions
 from gap_edge.runtime.folder.record import FORMAT, Record
-from gap_edge.storage import PARTIAL, StrPath, replacing, writing_to
-
-MODEL = "model.onnx"
-PREVIOUS = "previous.onnx"
-RETIRED = "retired.onnx"
-RECORD = "run.json"
-PREDICTIONS = "predictions.json"
-MARKER = ".gap-edge"
-LOCK = ".gap-edge.lock"
+from gap_edge.runtime.folder.verified import last_good, verify
+from gap_edge.storage import StrPath, writing_to
 
 Contents = TypeVar("Contents")
+
+
+@dataclass(frozen=True)
+class NewModel:
+    """A model that is not on disk yet. With no weights, it is the bundle's as shipped."""
+
+    bundle: Bundle
+    weights: Mapping[str, np.ndarray] | None = None
+
+    def parts(self) -> Iterator[bytes]:
+        return sealed(model_parts(self.bundle, self.weights))
+
+    def at(self, path: Path) -> ModelFile:
+        checksum = hashlib.sha256()
+        for part in self.parts():
+            checksum.update(part)
+        return ModelFile(path, checksum.hexdigest(), self.bundle.sha256, self.weights is not None)
 
 
 class OutputFolder:
@@ -58,56 +90,96 @@ class OutputFolder:
                 raise BusyError(
                     f"Another run is using {self.path}. Wait for it, or choose another --out."
                 ) from None
-            for leftover in self.path.glob(f".*{PARTIAL}"):
-                leftover.unlink()
         try:
+            files.settle(self.path)
             yield
         finally:
             lock.release()
 
     def in_use(self) -> ModelFile | None:
-        return ModelFile.at(self.path / MODEL)
+        """The last good model, which is model.onnx unless that is damaged."""
+        good = last_good(self.path)
+        return good.file if good else None
+
+    def previous(self) -> ModelFile | None:
+        """What a rollback would return to."""
+        good = verify(self.path / PREVIOUS)
+        return good.file if good else None
+
+    def read_history(self) -> History:
+        return stored_history(self.path) or history_from_record(self.path)
+
+    def repair(self, bundle: Bundle) -> str | None:
+        """Make model.onnx and its spare the last good model. Says so if model.onnx was not."""
+        good, history = last_good(self.path), self.read_history()
+        if good is None:
+            if not (history.model_sha256 or (self.path / MODEL).exists()):
+                return None
+            warning = f"{self.path} held no undamaged model, so the shipped one is in use."
+            new = NewModel(bundle)
+            model, changes = new.at(self.path / MODEL), _in_use_files(new.parts)
+        else:
+            model, warning = good.file, good.warning or ""
+            del good  # It holds the model's bytes.
+            changes = {n: model.parts() for n in (MODEL, SPARE) if not self._holds(n, model)}
+            if model.path.name == PREVIOUS:
+                changes[PREVIOUS] = iter(DELETE)
+        if warning:
+            history = history.after(Event(now(), "repair", warning, model.sha256))
+        elif history.model_sha256 != model.sha256:
+            history = replace(history, model_sha256=model.sha256, since=written_at(model.path))
+        if changes or history != stored_history(self.path):
+            self.commit(changes, history, model)
+        return warning or None
 
     def start_from(self, bundle: Bundle) -> ModelFile:
-        """Make sure that the model in use comes from this bundle, and return it."""
-        in_use = self.in_use()
-        if in_use and in_use.bundle_sha256 == bundle.sha256:
+        """The model in use. A folder with none gets the bundle's."""
+        if in_use := self.in_use():
             return in_use
-        if in_use and in_use.adapted:
-            self._copy_model(RETIRED)
-        with writing_to(self.path):
-            for name in (PREVIOUS, PREDICTIONS, RECORD):
-                (self.path / name).unlink(missing_ok=True)
-        return self._write_model(model_parts(bundle))
+        new = NewModel(bundle)
+        model = new.at(self.path / MODEL)
+        self.commit(_in_use_files(new.parts), self.read_history(), model)
+        return model
 
-    def install(self, bundle: Bundle, adapted: Mapping[str, np.ndarray] | None) -> ModelFile:
-        """Switch to these weights, or to the shipped ones, and keep the model that was in use."""
-        with replacing(self.path / MODEL) as file:
-            file.writelines(model_parts(bundle, adapted))
-            file.flush()
-            new, old = _written_model(Path(file.name)), self.in_use()
-            if old and old.sha256 != new.sha256:
-                self._copy_model(PREVIOUS)
-        return dataclasses.replace(new, path=self.path / MODEL)
+    def finish_run(
+        self,
+        in_use: ModelFile,
+        new: NewModel | None,
+        record: Record,
+        predictions: Predictions | None,
+        labels: str,
+    ) -> Record:
+        """Put the run's model, if any, and its records into place, all or none of them."""
+        model = new.at(in_use.path) if new else in_use
+        record = replace(record, model_sha256=model.sha256)
+        changes: dict[str, Iterable[bytes]] = {
+            RECORD: record_file(record),
+            PREDICTIONS: [msgspec.json.encode(predictions)] if predictions else DELETE,
+        }
+        if new and model.sha256 != in_use.sha256:
+            changes |= {**_in_use_files(new.parts), PREVIOUS: in_use.parts()}
+            if in_use.adapted and in_use.bundle_sha256 != model.bundle_sha256:
+                changes[RETIRED] = in_use.parts()
+        history = self.read_history().after(Event.of_run(record, now()))
+        history = replace(
+            history,
+            hold="held" if record.held else "none",
+            run_id=record.run_id,
+            bundle_sha256=record.bundle_sha256,
+            labels=labels or history.labels or "",
+        )
+        self.commit(changes, history, model)
+        return record
 
-    def roll_back(self) -> ModelFile:
-        in_use, previous = self.in_use(), ModelFile.at(self.path / PREVIOUS)
-        if previous is None or (in_use and in_use.sha256 == previous.sha256):
-            raise InputError(f"{self.path} holds no earlier model to return to.")
-        with writing_to(self.path):
-            previous.path.replace(self.path / MODEL)
-        return _written_model(self.path / MODEL)
-
-    def write_record(self, record: Record, predictions: Predictions | None) -> None:
-        # In this order, a crash cannot leave one run's record with another's predictions.
-        with writing_to(self.path):
-            (self.path / PREDICTIONS).unlink(missing_ok=True)
-        with replacing(self.path / RECORD) as file:
-            file.write(msgspec.json.format(msgspec.json.encode(record)))
-        if predictions:
-            # It tells what each private photo shows.
-            with replacing(self.path / PREDICTIONS, mode=0o600) as file:
-                file.write(msgspec.json.encode(predictions))
+    def commit(
+        self, changes: Mapping[str, Iterable[bytes]], history: History, model: ModelFile
+    ) -> None:
+        """Change these files and the history as one. `model` is in use afterwards."""
+        if history.model_sha256 != model.sha256:
+            history = replace(history, model_sha256=model.sha256, since=now())
+        models = (self.in_use(), self.previous())
+        history = replace(history, unsealed=tuple(m.sha256 for m in models if m and not m.sealed))
+        files.commit(self.path, {**changes, HISTORY: [history.encode()]})
 
     def read_record(self) -> Record | None:
         """Of the last run that finished, if any has."""
@@ -120,21 +192,17 @@ class OutputFolder:
     def read_predictions(self) -> Predictions | None:
         return _read_json(self.path / PREDICTIONS, Predictions)
 
-    def _write_model(self, parts: Iterable[bytes]) -> ModelFile:
-        with replacing(self.path / MODEL) as file:
-            file.writelines(parts)
-        return _written_model(self.path / MODEL)
-
-    def _copy_model(self, name: str) -> None:
-        with replacing(self.path / name) as file, (self.path / MODEL).open("rb") as model:
-            shutil.copyfileobj(model, file)
+    def _holds(self, name: str, model: ModelFile) -> bool:
+        good = verify(self.path / name)
+        return good is not None and good.sha256 == model.sha256
 
 
-def _written_model(path: Path) -> ModelFile:
-    model = ModelFile.at(path)
-    if model is None:
-        raise BundleError("The bundle's model is not valid ONNX. Export the bundle again.")
-    return model
+def record_file(record: Record) -> list[bytes]:
+    return [msgspec.json.format(msgspec.json.encode(record))]
+
+
+def _in_use_files(parts: Callable[[], Iterator[bytes]]) -> dict[str, Iterator[bytes]]:
+    return {MODEL: parts(), SPARE: parts()}
 
 
 def _read_json(path: Path, kind: type[Contents]) -> Contents | None:
@@ -146,12 +214,3 @@ def _read_json(path: Path, kind: type[Contents]) -> Contents | None:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check its owner.") from error
     except ValueError as error:
         raise BundleError(f"{path} cannot be read: {error}. Adapt again.") from error
-
-
-def rollback(model: StrPath = "adapted") -> ModelFile:
-    """Return an adapted folder to the model that was in use before its last change."""
-    folder = OutputFolder(model)
-    if not any((folder.path / name).is_file() for name in (MODEL, PREVIOUS)):
-        raise InputError(f"{model} is not an adapted folder. Name one with --model.")
-    with folder.claimed():
-        return folder.roll_back()

@@ -10,8 +10,8 @@ import msgspec
 import numpy as np
 
 from gap_edge.bundle.program import MOST_POSTERIORS, posteriors_kept
-from gap_edge.photos.skipped import path_text
-from gap_edge.runtime.roll.items import STREAM, Item
+from gap_edge.photos import name_of
+from gap_edge.runtime.roll.items import Item
 from gap_edge.storage import StrPath
 
 DIGESTED_BYTES = 65_536
@@ -64,7 +64,10 @@ def photo_digest(path: StrPath) -> str | None:
 
 
 def predictions_from(
-    tensors: Mapping[str, np.ndarray], photos: Sequence[Item], classes: Sequence[str]
+    tensors: Mapping[str, np.ndarray],
+    photos: Sequence[Item],
+    classes: Sequence[str],
+    run_id: str | None,
 ) -> Predictions | None:
     """None if the bundle's program leaves no such tables."""
     tables = [f"{of}.{kind}" for of in ("shipped", "adapted") for kind in ("labels", "posteriors")]
@@ -79,18 +82,27 @@ def predictions_from(
         labels, posteriors = tensors[f"{model}.labels"], tensors[f"{model}.posteriors"]
         return Opinion(labels.tolist(), _rounded(posteriors.max(1)), sampled(posteriors))
 
-    replicas = sampled(tensors["sampled_replicas"])
     return Predictions(
-        list(classes), _names(photos), opinion("shipped"), opinion("adapted"), replicas
+        classes=list(classes),
+        photos=_names(photos),
+        before=opinion("shipped"),
+        after=opinion("adapted"),
+        replicas=sampled(tensors["sampled_replicas"]),
+        foreign=_rounded(tensors["foreign"].clip(0, 1)) if "foreign" in tensors else None,
+        digests=[_digest(item) for item in photos],
+        run_id=run_id,
     )
+
+
+def _digest(item: Item) -> str | None:
+    photo = item.on_disk()
+    return photo_digest(photo) if isinstance(photo, Path) and not item.source.is_gone() else None
 
 
 def _names(photos: Sequence[Item]) -> list[str]:
     """Paths start below the folder that holds them all, which would name the device's user."""
     files = {
-        item.key: PurePath(path_text(item.origin)).parts
-        for item in photos
-        if not item.origin.startswith(STREAM)
+        item.key: PurePath(name_of(photo, 0)).parts for item in photos if (photo := item.on_disk())
     }
     levels = zip(*{parts[:-1] for parts in files.values()}, strict=False)
     shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))

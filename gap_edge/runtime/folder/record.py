@@ -40,6 +40,13 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     """The share of the roll that was judged to be none of the classes."""
     drift: float | None = None
     """From the roll that the model in use had learned: 0 is the same, 1 or more another scene."""
+    held: bool = False
+    """Whether runs now keep the model in use, after a rollback or an update that did worse."""
     seconds: float
     curves: dict[str, list[float]] = {}
     """Losses, by epoch."""
+
+
+def kept(adapted: bool) -> Outcome:
+    """The outcome of leaving such a model in use."""
+    return "kept-previous" if adapted else "kept-source"

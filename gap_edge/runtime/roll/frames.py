@@ -1,64 +1,88 @@
-"""Frames that an app adds as its camera takes them. Only their activations are kept."""
+"""Frames that an app adds as its camera takes them. They cannot be made again."""
 
-import dataclasses
-import threading
+import re
+import shutil
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 
-from gap_edge.photos.skipped import Skipped
-from gap_edge.runtime.roll.cache import Entry
-from gap_edge.runtime.roll.encoder import Encoder
-from gap_edge.runtime.roll.items import Item, Photos, digest, identify, sample
+import filelock
 
-# Frames count as more recent than any file.
-NEWEST = 2**64
+from gap_edge.runtime.roll.items import FRAME, Item, digest, sample
+from gap_edge.runtime.roll.rows import Rows
+from gap_edge.storage import PARTIAL, make_private, writing_to
+
+FRAME_NAME = re.compile(r"[0-9a-f]{32}-[0-9]+")
+# Thinning ranks every frame, so let a few gather first.
+SLACK = 1.1
 
 
 class Frames:
-    """An endless stream, thinned to a bounded sample that favours recent frames."""
+    """An endless stream of activations, thinned to a bounded sample that favours recent ones.
 
-    def __init__(self, encoder: Encoder, stream: bytes, limit: int) -> None:
-        self._encoder, self._stream, self._limit = encoder, stream, limit
-        self._lock = threading.Lock()
-        self._count = len(self._entries())
-        self.pinned: set[str] = set()
-        """What an unfinished run is using, and so must stay."""
+    All that it knows is on disk, so any thread or process may add, or clear the cache.
+    """
 
-    def add(self, photos: Photos) -> list[Skipped]:
-        # Whatever its source, a frame belongs to the stream: its file may be temporary.
-        identified = identify(photos, self._stream)
-        items = [
-            dataclasses.replace(
-                item, key=digest(self._stream, item.key.encode()), origin=self._stream
-            )
-            for item in identified
-        ]
-        skipped: dict[str, Skipped] = {}
-        for _ in self._encoder.encode(items, skipped):
-            with self._lock:
-                self._count += 1
-                # Thinning reads every row's key, so let a few gather first.
-                if self._count > len(self.pinned) + self._limit * 1.1:
-                    self._thin()
-        return list(skipped.values())
+    def __init__(self, folder: Path, prefix: str) -> None:
+        self._folder, self.rows = folder, Rows(folder / prefix)
 
-    def pin(self) -> list[Item]:
-        """The frames kept so far, which now stay until `pinned` is cleared."""
-        with self._lock:
-            entries = self._entries()
-            self.pinned = {entry.key for entry in entries}
+    def items(self) -> list[Item]:
+        """Oldest first."""
         return [
-            Item(entry.key, self._stream, f"<frame {entry.arrival}>", None, NEWEST + entry.arrival)
-            for entry in entries
+            Item(name, f"<frame {_arrival(name)}>", FRAME, _arrival(name)) for name in self._names()
         ]
 
-    def _entries(self) -> list[Entry]:
-        cache = self._encoder.cache
-        return [entry for entry in cache.entries(self._stream) if entry.prefix == cache.prefix]
+    def add(
+        self, frames: Sequence[bytes], limit: int, pinned: Callable[[], Collection[str]]
+    ) -> None:
+        """Keep those that are new. Thinning spares what `pinned` gives, and `limit` others."""
+        with locked(self._folder.parent):
+            names = self._names()
+            known, last = {name[:32] for name in names}, _arrival(names[-1]) if names else 0
+            fresh = {digest(values): values for values in frames}
+            new = [values for key, values in fresh.items() if key not in known]
+            rows = {frame_name(values, at): values for at, values in enumerate(new, last + 1)}
+            self.rows.write_durably(rows.items())
+            if len(names) + len(rows) > limit * SLACK:
+                staying = pinned()
+                self._thin([name for name in (*names, *rows) if name not in staying], limit)
 
-    def _thin(self) -> None:
-        entries = self._entries()
-        loose = [entry for entry in entries if entry.key not in self.pinned]
-        ages = [loose[-1].arrival - entry.arrival for entry in loose]
-        kept = set(sample([entry.key for entry in loose], ages, self._limit))
-        dropped = [entry for index, entry in enumerate(loose) if index not in kept]
-        self._encoder.cache.drop(dropped)
-        self._count = len(entries) - len(dropped)
+    def count_unusable(self) -> int:
+        """Those that were added under a bundle with other frozen layers or preprocessing."""
+        return sum(len(Rows(folder).names()) for folder in self._other_prefixes())
+
+    def drop_unusable(self) -> None:
+        for folder in self._other_prefixes():
+            with writing_to(folder):
+                shutil.rmtree(folder)
+
+    def _other_prefixes(self) -> Iterable[Path]:
+        return [
+            path for path in self._folder.glob("*") if path.is_dir() and path != self.rows.folder
+        ]
+
+    def _names(self) -> list[str]:
+        return sorted(filter(FRAME_NAME.fullmatch, self.rows.names()), key=_arrival)
+
+    def _thin(self, loose: Sequence[str], limit: int) -> None:
+        if len(loose) > limit * SLACK:
+            ages = [_arrival(loose[-1]) - _arrival(name) for name in loose]
+            kept = set(sample(loose, ages, limit))
+            self.rows.drop(name for index, name in enumerate(loose) if index not in kept)
+            self.rows.drop(path.name for path in self.rows.folder.glob(f".*{PARTIAL}"))
+
+
+def frame_name(values: bytes, arrival: int) -> str:
+    """By content and by count, since a camera's file names and its clock may both repeat."""
+    return f"{digest(values)}-{arrival}"
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    make_private(folder)
+    with writing_to(folder), filelock.FileLock(folder / ".lock", mode=0o600):
+        yield
+
+
+def _arrival(name: str) -> int:
+    return int(name[33:])

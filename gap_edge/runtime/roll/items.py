@@ -3,76 +3,79 @@
 import hashlib
 import math
 import os
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 
+import msgspec
 import numpy as np
 from PIL import Image
 
-from gap_edge.errors import InputError
-from gap_edge.photos import Photo, find_photos
-from gap_edge.photos.skipped import path_text
-from gap_edge.storage import StrPath
-
-Photos = StrPath | Photo | Iterable[StrPath | Photo]
-"""A folder, a photo's path, a Pillow image, a uint8 array, or several of those."""
+from gap_edge.photos import Photo, Still, name_of
 
 STREAM = b"stream:"
+YEAR_NS = 365 * 86_400 * 10**9
 
 
-@dataclass(frozen=True, slots=True)
-class Item:
+class Source(msgspec.Struct, frozen=True, array_like=True):
+    origin: bytes
+    """A file's path, or the name of the stream that a photo with no file came in by."""
+    version: str = ""
+    """Changes whenever the file does."""
+
+    def is_gone(self) -> bool:
+        return bool(self.version) and _file_version(self.origin)[0] != self.version
+
+
+FRAME = Source(STREAM + b"frames")
+
+
+class Item(msgspec.Struct, frozen=True, array_like=True):
+    """A photo as a saved run remembers it."""
+
     key: str
     """Changes whenever the photo does."""
-    origin: bytes
     name: str
-    photo: Photo | None
-    """None for a frame, of which only the activation is kept."""
-    taken: int = 0
+    source: Source
+    taken: float = 0
     """Larger for a more recent photo."""
+    moment: tuple[int, float] | None = None
+    """Of a clip's frame: its number, and its time in seconds."""
+
+    def on_disk(self) -> Path | Still | None:
+        if not self.source.version:
+            return None
+        path = Path(os.fsdecode(self.source.origin))
+        return Still(path, *self.moment) if self.moment else path
 
 
-def expand(photos: Photos) -> Iterable[Photo]:
-    """Each photo, with folders replaced by what they hold."""
-    one_image = isinstance(photos, np.ndarray) and photos.ndim < 4
-    if one_image or isinstance(photos, Image.Image):
-        yield photos  # type: ignore[misc]
-    elif isinstance(photos, str | os.PathLike):
-        yield from [Path(photos)] if os.path.isfile(photos) else find_photos(photos)  # noqa: PTH113
-    elif isinstance(photos, Iterable) and not isinstance(photos, bytes):
-        for photo in photos:
-            # In a list, a photo that has just been deleted is skipped like an unreadable one.
-            gone = isinstance(photo, str | os.PathLike) and not Path(photo).is_dir()
-            yield from [Path(photo)] if gone else expand(photo)  # type: ignore[arg-type]
-    else:
-        raise InputError(f"A {type(photos).__name__} is no photo. Give paths, images or arrays.")
-
-
-def name_of(photo: Photo, index: int) -> str:
-    return path_text(photo) if isinstance(photo, str | os.PathLike) else f"<image {index}>"
-
-
-def identify(photos: Photos, stream: bytes) -> list[Item]:
-    """Photos with no file are said to come from `stream`. A photo given twice counts once."""
-    items: dict[str, Item] = {}
-    for index, photo in enumerate(expand(photos)):
-        if isinstance(photo, str | os.PathLike):
-            origin = os.fsencode(Path(photo).absolute())
-            key, taken = file_key(origin)
+def identify(photos: Iterable[Photo], stream: bytes) -> Iterator[tuple[Item, Photo]]:
+    """Photos with no file are said to come from `stream`."""
+    for index, photo in enumerate(photos):
+        name = name_of(photo, index)
+        if isinstance(photo, Image.Image | np.ndarray):
+            yield Item(_content_key(photo, stream), name, Source(stream), index), photo
+            continue
+        origin = os.fsencode(Path(photo.clip if isinstance(photo, Still) else photo).absolute())
+        version, taken = _file_version(origin)
+        source = Source(origin, version)
+        if isinstance(photo, Still):
+            key, moment = (
+                digest(version.encode(), b"%d" % photo.index),
+                (photo.index, photo.seconds),
+            )
+            yield Item(key, name, source, taken + photo.seconds * 1e9, moment), photo
         else:
-            origin, key, taken = stream, _content_key(photo, stream), index
-        items.setdefault(key, Item(key, origin, name_of(photo, index), photo, taken))
-    return list(items.values())
+            yield Item(version, name, source, taken), photo
 
 
-def file_key(path: bytes) -> tuple[str, int]:
-    """A file's key, and when it was written."""
+def _file_version(path: bytes) -> tuple[str, float]:
+    """A file's version, and when it was written."""
     try:
         status = Path(os.fsdecode(path)).stat()
     except (OSError, ValueError):
         return digest(path), 0
-    return digest(path, b"%d %d" % (status.st_size, status.st_mtime_ns)), status.st_mtime_ns
+    return digest(path, b"%d %d" % (status.st_size, status.st_mtime_ns)), float(status.st_mtime_ns)
 
 
 def digest(*parts: bytes) -> str:
@@ -94,8 +97,15 @@ def sample(keys: Sequence[str], ages: Sequence[int], limit: int) -> list[int]:
 
 
 def sample_items(items: Sequence[Item], limit: int) -> list[Item]:
+    """Times over a year apart may be by different clocks, so each such era has its own newest.
+
+    A board with no clock battery starts in 1970, and added frames are only counted.
+    """
     newest_first = sorted(range(len(items)), key=lambda index: -items[index].taken)
-    ages = np.argsort(newest_first).tolist()
+    ages = [0] * len(items)
+    for newer, older in pairwise(newest_first):
+        same_era = items[newer].taken - items[older].taken < YEAR_NS
+        ages[older] = ages[newer] + 1 if same_era else 0
     return [items[index] for index in sample([item.key for item in items], ages, limit)]
 
 

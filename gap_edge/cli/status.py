@@ -1,0 +1,52 @@
+from pathlib import Path
+
+import click
+
+from gap_edge import status
+from gap_edge.cli import options, terminal
+from gap_edge.runtime.folder.history import Event
+from gap_edge.runtime.folder.undo import HOLD
+
+MOST_EVENTS_SHOWN = 10
+
+
+@click.command("status")
+@options.adapted_folder
+@options.as_json
+def command(model: Path, as_json: bool) -> None:
+    """Show the model in use, the camera's drift, and the latest runs and rollbacks."""
+    found = status(model)
+    terminal.warn(found.warning)
+    if as_json:
+        terminal.say_json(found)
+        return
+    lines = {
+        "In use": f"The {found.weights} model {found.model_sha256[:12]} of bundle "
+        f"{found.bundle_sha256[:12]}, since {_time(found.since)}",
+        "Rollback": "Possible" if found.can_roll_back else "No earlier model",
+    }
+    if found.held:
+        lines["On hold"] = HOLD
+    if found.last_run:
+        lines["Last run"] = f"{_time(found.last_run.time)}. {found.last_run.reason}"
+    if found.drift is not None:
+        lines["Drift"] = f"{found.drift:.2f} (0 is the scene that was learned, 1 or more another)"
+    for name, text in lines.items():
+        terminal.say(f"{name:<10}{text}")
+    if found.history:
+        terminal.say("")
+    if (hidden := len(found.history) - MOST_EVENTS_SHOWN) > 0:
+        terminal.say(f"{hidden} earlier events, which --json lists")
+    for event in found.history[-MOST_EVENTS_SHOWN:]:
+        terminal.say(f"{_time(event.time)}  {event.kind:<9}{_summary(event)}")
+
+
+def _summary(event: Event) -> str:
+    if event.kind != "run":
+        return event.reason if event.kind == "repair" else f"model {event.model_sha256[:12]} in use"
+    drift = "" if event.drift is None else f", drift {event.drift:.2f}"
+    return f"{event.outcome} ({event.reason_code}), {event.images:,} photos{drift}"
+
+
+def _time(iso: str) -> str:
+    return f"{iso[:16].replace('T', ' ')} UTC"

@@ -1,0 +1,49 @@
+"""What an operator wants to know of an adapted folder. Asking changes nothing."""
+
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from gap_edge.errors import InputError
+from gap_edge.runtime.folder.history import Event, written_at
+from gap_edge.runtime.folder.output import OutputFolder
+from gap_edge.runtime.folder.verified import read_model
+from gap_edge.storage import StrPath
+
+
+class Status(msgspec.Struct, frozen=True, kw_only=True):
+    weights: Literal["adapted", "shipped"]
+    model_sha256: str
+    bundle_sha256: str
+    since: str
+    """When the model went into use, in UTC by the device's clock."""
+    held: bool
+    can_roll_back: bool
+    warning: str | None
+    """Says that model.onnx is damaged, and what is in use in its place."""
+    drift: float | None
+    """Of the last run's roll, from the one that the model then in use had learned."""
+    last_run: Event | None
+    history: tuple[Event, ...]
+    """The latest runs, rollbacks, releases and repairs, oldest first."""
+
+
+def status(model: StrPath = "adapted") -> Status:
+    if not Path(model).is_dir():
+        raise InputError(f"{model} is not an adapted folder. Name one with --model.")
+    folder, good = OutputFolder(model), read_model(model)
+    history, previous = folder.read_history(), folder.previous()
+    last_run = next((event for event in reversed(history.events) if event.kind == "run"), None)
+    return Status(
+        weights="adapted" if good.file.adapted else "shipped",
+        model_sha256=good.sha256,
+        bundle_sha256=good.file.bundle_sha256,
+        since=history.since if history.model_sha256 == good.sha256 else written_at(good.path),
+        held=history.hold == "held",
+        can_roll_back=previous is not None and previous.sha256 != good.sha256,
+        warning=good.warning,
+        drift=last_run.drift if last_run else None,
+        last_run=last_run,
+        history=history.events,
+    )

@@ -1,0 +1,141 @@
+"""The first half of a run: choose its photos, and see that each has a sound activation."""
+
+import os
+import time
+from collections.abc import Collection, Generator, Sequence
+from contextlib import closing
+from pathlib import Path
+
+import msgspec
+
+from gap_edge.errors import InputError, PhotoError
+from gap_edge.photos import Photo, Photos, expand
+from gap_edge.photos.skipped import Skipped
+from gap_edge.progress import Pace, Progress
+from gap_edge.runtime.plan import Plan
+from gap_edge.runtime.roll.items import FRAME, Item, digest, identify, sample_items
+from gap_edge.runtime.saved_run import Roll
+from gap_edge.runtime.workspace import Workspace
+
+OTHER_BUNDLE = "under a bundle with other frozen layers or preprocessing"
+
+
+class Intake:
+    def __init__(self, space: Workspace, plan: Plan, images: Photos) -> None:
+        self._space, self._plan = space, plan
+        self.images = images
+        """As the latest call gave them."""
+        self._in_memory: dict[str, Photo] = {}
+
+    def saved_roll(self) -> Roll | None:
+        """That of a paused run, unless the caller now asks for something else."""
+        roll = self._space.saved.read_roll()
+        if roll and roll.request == self._request() and self._named() in (b"", roll.named):
+            return roll
+        return None
+
+    def choose(self, kept: Sequence[Item] = (), skipped: dict[str, Skipped] | None = None) -> Roll:
+        """Sample the photos and frames at hand. `kept` have been read, and `skipped` cannot be."""
+        space, plan, skipped = self._space, self._plan, skipped or {}
+        found = {item.key: item for item in (*kept, *self._list(), *space.frames.items())}
+        offered = [item for key, item in found.items() if key not in skipped]
+        if len(offered) < plan.method.min_photos:
+            raise InputError(self._too_few(offered, skipped.values()))
+        photos = sample_items(offered, plan.max_images)
+        check = [item for item, _ in identify(plan.check, space.stream)]
+        # The last run's name goes in, so that the same roll on another night is another run.
+        keys = [item.key for item in (*photos, *check)]
+        last = space.output.read_history().run_id
+        return Roll(
+            run_id=digest(msgspec.json.encode([self._request(), keys, last]))[:16],
+            request=self._request(),
+            named=self._named(),
+            out=space.out,
+            prefix=space.encoder.prefix,
+            photos=photos,
+            offered=len(offered),
+            check=check,
+            labels=list(plan.check.values()),
+        )
+
+    def read(
+        self, roll: Roll, skipped: dict[str, Skipped], verify: bool, decode_budget: int | None
+    ) -> Generator[Progress, None, None]:
+        """Store what is missing or, with `verify`, damaged. What cannot be goes in `skipped`."""
+        space, everything = self._space, {item.key: item for item in roll.items()}
+        items = [item for key, item in everything.items() if key not in skipped]
+        held = {item.key for item in items if space.read(item)} if verify else space.held(items)
+        missing = [item for item in items if item.key not in held]
+        if any(item.source != FRAME and not self._is_at_hand(item) for item in missing):
+            self._list()
+        for item in missing:
+            if item.source == FRAME:
+                skipped[item.key] = Skipped(item.name, "its stored activation is damaged or gone")
+            elif not self._is_at_hand(item):
+                skipped[item.key] = Skipped(item.name, "it was not given again after a pause")
+        missing = [item for item in missing if item.key not in skipped]
+        photos = (item.on_disk() or self._in_memory[item.key] for item in missing)
+        pace = Pace("Reading photos")
+        with closing(space.encoder.encode(photos, decode_budget)) as activations:
+            for done, item in enumerate(missing, 1):
+                started = time.monotonic()
+                values = next(activations)
+                if isinstance(values, PhotoError):
+                    skipped[item.key] = Skipped.of(item.name, values)
+                else:
+                    space.cache.write(item, values)
+                left = len(missing) - done
+                yield pace.after(1, time.monotonic() - started, left, len(everything))
+        space.encoder.release()
+
+    def _is_at_hand(self, item: Item) -> bool:
+        return item.on_disk() is not None or item.key in self._in_memory
+
+    def _list(self) -> list[Item]:
+        """A photo that is given twice counts once."""
+        items: dict[str, Item] = {}
+        photos = expand(self.images, self._space.settings.every)
+        for item, photo in identify(photos, self._space.stream):
+            items.setdefault(item.key, item)
+            if not item.source.version:
+                self._in_memory[item.key] = photo
+        return list(items.values())
+
+    def _named(self) -> bytes:
+        return _absolute(self.images) if isinstance(self.images, str | os.PathLike) else b""
+
+    def _request(self) -> str:
+        settings, plan = self._space.settings, self._plan
+        parts = [
+            *(self._space.bundle.sha256, settings.method, settings.seed, plan.epochs),
+            *(settings.batch_size, settings.max_images, settings.cache_limit, settings.every),
+            None if plan.prior is None else plan.prior.tolist(),
+            None if settings.check is None else _absolute(settings.check),
+        ]
+        return digest(msgspec.json.encode(parts))
+
+    def _too_few(self, offered: Sequence[Item], skipped: Collection[Skipped]) -> str:
+        more = "Lower --every or add more" if any(item.moment for item in offered) else "Add more"
+        message = (
+            f"Adapting takes at least {self._plan.method.min_photos} photos, and there are "
+            f"{len(offered)} to use. {more}; a few hundred work best."
+        )
+        if first := next(iter(skipped), None):
+            message += f" {len(skipped)} were skipped, such as {first.path}: {first.reason}."
+        if unusable := self._space.frames.count_unusable():
+            message += (
+                f" {unusable:,} frames were added {OTHER_BUNDLE}, so this one cannot use them."
+            )
+        return message
+
+
+def labels_digest(roll: Roll) -> str:
+    """Empty with no labelled photos. Copying them does not change it, but relabelling one does."""
+    described = [
+        (label, Path(item.name).name) for item, label in zip(roll.check, roll.labels, strict=True)
+    ]
+    return digest(msgspec.json.encode(sorted(described))) if described else ""
+
+
+def _absolute(path: str | os.PathLike[str]) -> bytes:
+    return os.fsencode(Path(path).absolute())

@@ -1,0 +1,41 @@
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from tests.support import rewrite_bundle
+
+
+def frames_of(folder):
+    return [np.asarray(Image.open(path)) for path in sorted(folder.iterdir())]
+
+
+def comparable(record):
+    return record.outcome, record.model_sha256, record.class_mix, record.curves
+
+
+def overwrite(path, at, content):
+    """In place, as flash decays. A fraction counts from the file's start to its end."""
+    with Path(path).open("r+b") as file:
+        file.seek(int(at * file.seek(0, 2)) if isinstance(at, float) else at)
+        file.write(content)
+
+
+def flip(path, at=0.5, bit=0):
+    content = Path(path).read_bytes()
+    place = int(at * len(content)) if isinstance(at, float) else at % len(content)
+    overwrite(path, place, bytes([content[place] ^ 1 << bit]))
+
+
+def variant(bundle, target, *, use=None, code=None, revision=None, shade=0.0):
+    """Another bundle of the same graphs. With a `shade`, its activations are others too."""
+
+    def edit(manifest, _):
+        auto = manifest["methods"]["auto"]
+        manifest["exporter"] = target.name
+        manifest["preprocessing"]["mean"][0] += shade
+        auto["revision"] = revision or auto.get("revision", 1)
+        for verdict in auto["verdicts"]:
+            verdict.update(use=use or verdict["use"], reason_code=code or verdict["reason_code"])
+
+    return rewrite_bundle(bundle, target, edit)
