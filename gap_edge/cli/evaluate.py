@@ -27,6 +27,7 @@ def command(
     """Score a model on labelled photos. A folder named _other holds those of no class."""
     with terminal.progress_bar() as on_progress:
         result = evaluate(images, model, on_progress, threads=threads, every=every)
+    terminal.warn(result.warning)
     terminal.warn_skipped(result.skipped)
     if as_json:
         terminal.say_json(_fields(result, threshold))
@@ -49,6 +50,7 @@ def _fields(result: Evaluation, threshold: float | None) -> dict[str, object]:
             for name, (accuracy, count) in result.per_class.items()
         },
         "skipped": result.skipped,
+        "warning": result.warning,
     }
 
 

@@ -18,8 +18,10 @@ def command(
     images: Path, model: Path, top_k: int, every: float, threads: int | None, as_json: bool
 ) -> None:
     """Label photos, one a line."""
+    classifier = Classifier(model, threads)
+    terminal.warn(classifier.warning)
     labelled = 0
-    for result in Classifier(model, threads).predict_many(images, every=every):
+    for result in classifier.predict_many(images, every=every):
         if isinstance(result, Skipped):
             terminal.warn_skipped([result])
             continue

@@ -9,6 +9,7 @@ from PIL import Image
 
 from gap_edge import Preprocessing
 from gap_edge.cli import main
+from gap_edge.runtime.folder.model_file import sealed
 
 # The logits are ten times a photo's red and green, and `known` is how little blue it has.
 GRAPH = """
@@ -35,8 +36,8 @@ def colour_model(tmp_path):
         model = onnx.parser.parse_model(graph)
         plain = Preprocessing((1, 1), "stretch", mean=(0, 0, 0), std=(1, 1, 1))
         metadata = {"classes": json.dumps(classes), "preprocessing": msgspec.json.encode(plain)}
-        onnx.helper.set_model_props(model, metadata)
-        onnx.save(model, tmp_path / "colours.onnx")
+        onnx.helper.set_model_props(model, metadata | {"bundle_sha256": "0", "weights": "adapted"})
+        (tmp_path / "colours.onnx").write_bytes(b"".join(sealed([model.SerializeToString()])))
         return tmp_path / "colours.onnx"
 
     return write

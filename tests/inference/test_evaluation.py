@@ -39,6 +39,7 @@ def test_other_photos_count_for_triggers_and_not_for_accuracy(colour_model, phot
             "red": {"accuracy": 0.75, "images": 4},
         },
         "skipped": [],
+        "warning": None,
     }
     assert cli(*command).stdout.splitlines()[2:] == [
         "Mean per-class recall: 87.5%",

@@ -12,7 +12,7 @@ import onnxruntime
 
 from gap_edge.bundle import wire
 from gap_edge.bundle.reader import Bundle
-from gap_edge.errors import BundleError, InputError, PhotoError
+from gap_edge.errors import BundleError, PhotoError
 from gap_edge.interpreter.sessions import available_cores, open_session, running, session_options
 from gap_edge.photos import (
     DEFAULT_EVERY,
@@ -27,8 +27,9 @@ from gap_edge.photos import (
     pixels,
 )
 from gap_edge.photos.skipped import Skipped
+from gap_edge.runtime.folder.files import MODEL
 from gap_edge.runtime.folder.model_file import model_parts
-from gap_edge.runtime.folder.output import MODEL
+from gap_edge.runtime.folder.verified import read_model
 from gap_edge.storage import StrPath
 
 
@@ -56,11 +57,12 @@ class Prediction:
 @dataclass(frozen=True)
 class LoadedModel:
     path: Path
-    stamp: tuple[int, int, int]
+    stamp: tuple[int, int, int] | None
     session: onnxruntime.InferenceSession
     classes: tuple[str, ...]
     preprocessing: Preprocessing
     metadata: dict[str, str]
+    warning: str | None
 
     def predict(self, image: np.ndarray) -> Prediction:
         names = [output.name for output in self.session.get_outputs()]
@@ -90,6 +92,11 @@ class Classifier:
     @property
     def classes(self) -> tuple[str, ...]:
         return self.model.classes
+
+    @property
+    def warning(self) -> str | None:
+        """Says so if the folder's model is damaged, and the last good one is in use instead."""
+        return self.model.warning
 
     def predict(self, photo: Photo, pixel_format: PixelFormat = "rgb") -> Prediction:
         """`pixel_format` is that of an array. Raises PhotoError if the photo cannot be read."""
@@ -124,25 +131,22 @@ class Classifier:
         return True
 
 
-def _stamp(path: Path) -> tuple[int, int, int]:
+def _stamp(path: Path) -> tuple[int, int, int] | None:
     try:
         status = path.stat()
-    except OSError as error:
-        raise InputError(
-            f"There is no model at {path}: {error.strerror}. Run `gap-edge adapt`, or name a "
-            "bundle or an adapted folder with --model."
-        ) from error
+    except OSError:
+        return None
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def _load(path: Path, threads: int) -> LoadedModel:
-    stamp = _stamp(path)
-    if path.suffix.lower() != ".onnx":
+    stamp, warning = _stamp(path), None
+    if stamp and path.suffix.lower() != ".onnx":
         with Bundle(path) as bundle:
             content = b"".join(model_parts(bundle))
     else:
-        with running(str(path)):
-            content = path.read_bytes()
+        verified = read_model(path)
+        path, content, warning = verified.path, verified.content, verified.warning
     try:
         wire.require_self_contained(memoryview(content))
         metadata = wire.read_metadata(memoryview(content))
@@ -155,4 +159,4 @@ def _load(path: Path, threads: int) -> LoadedModel:
         ) from error
     with running(str(path)):
         session = open_session(content, session_options(threads))
-    return LoadedModel(path, stamp, session, classes, preprocessing, metadata)
+    return LoadedModel(path, stamp, session, classes, preprocessing, metadata, warning)

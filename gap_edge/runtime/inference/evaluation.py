@@ -36,6 +36,8 @@ class Evaluation:
     confidence: np.ndarray
     known: np.ndarray | None
     skipped: list[Skipped]
+    warning: str | None = None
+    """Says so if the model is damaged, and the last good one was scored instead."""
 
     @cached_property
     def confusion(self) -> np.ndarray:
@@ -136,4 +138,6 @@ def evaluate(
         )
     labels, predicted, confidence, known = map(np.array, zip(*rows, strict=True))
     scores = None if known[0] is None else known
-    return Evaluation(classifier.classes, labels, predicted, confidence, scores, skipped)
+    return Evaluation(
+        classifier.classes, labels, predicted, confidence, scores, skipped, classifier.warning
+    )
