@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gap_edge.errors import InputError
+from gap_edge.runtime.folder.files import MODEL, RECORD
 from gap_edge.runtime.folder.model_file import ModelFile
-from gap_edge.runtime.folder.output import MODEL, RECORD, OutputFolder
+from gap_edge.runtime.folder.output import OutputFolder
 from gap_edge.runtime.folder.predictions import Predictions
 from gap_edge.runtime.folder.record import Record
 from gap_edge.storage import StrPath
@@ -18,6 +19,8 @@ class Run:
     folder: Path
     record: Record
     in_use: ModelFile | None
+    previous: ModelFile | None
+    """What `rollback` would return to."""
     predictions: Predictions | None
     stray_predictions: bool
     """Whether the folder's predictions.json was left out, as that of another run."""
@@ -47,7 +50,8 @@ def read_run(model: StrPath) -> Run:
         )
     predictions = folder.read_predictions()
     stray = predictions is not None and not _of_one_run(record, predictions)
-    return Run(folder.path, record, folder.in_use(), None if stray else predictions, stray)
+    models = folder.in_use(), folder.previous()
+    return Run(folder.path, record, *models, None if stray else predictions, stray)
 
 
 def _folder_of(model: Path) -> Path:

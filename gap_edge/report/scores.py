@@ -9,8 +9,6 @@ from gap_edge.bundle.reader import Bundle
 from gap_edge.errors import BundleError, InputError
 from gap_edge.progress import OnProgress
 from gap_edge.report.run import Run
-from gap_edge.runtime.folder.model_file import ModelFile
-from gap_edge.runtime.folder.output import PREVIOUS
 from gap_edge.runtime.inference.evaluation import Evaluation, evaluate
 from gap_edge.storage import StrPath
 
@@ -71,7 +69,7 @@ def score(
                 )
         shipped = evaluate(labelled, bundle, on_progress)
     in_use = evaluate(labelled, run.folder, on_progress)
-    earlier = ModelFile.at(run.folder / PREVIOUS)
+    earlier = run.previous
     if earlier and not earlier.adapted and earlier.bundle_sha256 == run.record.bundle_sha256:
         shipped = previous = shipped or evaluate(labelled, earlier.path, on_progress)
     elif earlier:

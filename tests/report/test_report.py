@@ -18,7 +18,6 @@ from gap_edge.errors import BundleError, InputError
 from gap_edge.report import write_report
 from gap_edge.report.thumbnails import thumbnails
 from gap_edge.runtime.folder.output import OutputFolder
-from gap_edge.runtime.folder.predictions import photo_digest
 from tests.photos.samples import write_clip
 from tests.support import rewrite_bundle, snapshot
 
@@ -176,7 +175,15 @@ def test_a_model_that_is_not_in_use_is_never_shown_as_if_it_were(quick_maps):
     gap_edge.rollback()
     text = shown()
     assert "The new model is not in use" in text
-    assert "gap-edge: Adapted" not in text
+    assert "gap-edge: Rolled back" in text
+    assert "Then run gap-edge rollback --release" in text
+    gap_edge.rollback(release=True)
+    assert "The hold has been released" in shown()
+
+    Path("adapted/run.json").write_text(adapted)  # as the first release left it after a rollback
+    text = shown()
+    assert "gap-edge: Another model is in use now" in text
+    assert "The new model is not in use" in text
 
 
 def test_a_fall_in_accuracy_is_a_warning_with_the_way_back(device, digits, quick_maps):
@@ -215,12 +222,11 @@ def test_a_run_whose_files_lie_loose_has_a_report(options, quick_maps):
     shutil.rmtree("adapted")
     assert CliRunner().invoke(main, ["report", *options]).exit_code == 0
     assert "The new model is in use" in Page().text
+    assert "rollback" not in Page().text
 
 
 def test_another_roll_with_the_same_names_is_refused(device):
     names = json.loads(Path("adapted/predictions.json").read_text())["photos"]
-    digests = [photo_digest(device / "roll" / name) for name in names]
-    edit("predictions.json", lambda kept: kept.update(digests=digests))
     Path("namesakes").mkdir()
     for name, other in zip(names, reversed(names), strict=True):
         shutil.copy(device / "roll" / other, Path("namesakes", name))

@@ -24,6 +24,7 @@ const SIGNATURES = [
   /^(II[*+]\0|MM\0[*+])/,
 ];
 const SIGNATURE_BYTES = 18;
+const YEAR_MS = 365 * 86_400_000;
 const OPEN_AT_ONCE = 64;
 
 export async function photosAmong(files: File[]): Promise<Photo[]> {
@@ -53,7 +54,10 @@ function belowChosenFolder(file: File): string {
 export function sample(photos: Photo[], limit: number, corrected: Pick<Set<string>, "has">) {
   const newestFirst = photos.toSorted(byPath).reverse();
   newestFirst.sort((a, b) => b.modified - a.modified);
-  const ranked = newestFirst.map((photo, age) => {
+  let age = 0;
+  const ranked = newestFirst.map((photo, index) => {
+    // Times over a year apart may be by different clocks, so each such era has its own newest.
+    age = index > 0 && newestFirst[index - 1].modified - photo.modified < YEAR_MS ? age + 1 : 0;
     const [luck] = uniform(key(photo.key), 1);
     const rank = Math.log(-Math.log(luck)) + (Math.LN2 * age) / limit;
     return { photo, rank: corrected.has(photo.key) ? -Number.MAX_VALUE : rank };

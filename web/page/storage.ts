@@ -20,6 +20,9 @@ type Entries = [key: string, value?: unknown][];
 
 /** Copies of the chosen files let a reload go on reading them. */
 const MAX_COPIED_BYTES = 500_000_000;
+/** Each copy is a file on disk, so small ones count as this, which bounds their number. */
+const LEAST_COST = 100_000;
+const costOf = (file?: Blob) => (file ? Math.max(file.size, LEAST_COST) : 0);
 
 export class Storage {
   kept: Kept = {};
@@ -40,7 +43,7 @@ export class Storage {
       }
       for (const photo of (await database.getAll("photos")) as Photo[]) {
         this.photos.set(photo.key, photo);
-        this.copied.set(photo.key, photo.file?.size ?? 0);
+        this.copied.set(photo.key, costOf(photo.file));
       }
       for (const each of await database.getAll("readings")) this.readings.set(each.key, each);
     });
@@ -56,9 +59,9 @@ export class Storage {
     for (const { key } of photos) this.copied.delete(key);
     let room = [...this.copied.values()].reduce((left, size) => left - size, MAX_COPIED_BYTES);
     const entries: Entries = photos.map((photo) => {
-      const file = (room -= photo.file!.size) >= 0 ? photo.file : undefined;
+      const file = (room -= costOf(photo.file)) >= 0 ? photo.file : undefined;
       this.photos.set(photo.key, photo);
-      this.copied.set(photo.key, file?.size ?? 0);
+      this.copied.set(photo.key, costOf(file));
       return [photo.key, { ...photo, file }];
     });
     return this.write("photos", entries);

@@ -110,4 +110,8 @@ test("a sample favours recent photos, keeps corrected ones, and changes little a
   assert.ok(chosen.length === 200 && newer > 145 && newer < 190, `${newer} are newer`);
   assert.ok(chosen.includes(roll[0]));
   assert.ok(sample(roll, 200, new Set()).filter((photo) => chosen.includes(photo)).length > 160);
+
+  const beforeAReset = roll.map((photo) => ({ ...photo, modified: photo.modified + 1.8e12 }));
+  const afterIt = sample([...beforeAReset.slice(100), ...roll.slice(0, 100)], 200, new Set());
+  assert.ok(afterIt.filter(({ modified }) => modified < 100).length > 25);
 });
