@@ -28,7 +28,8 @@ from gap_edge.surgery.head import split_head
 from gap_edge.training.checkpoint import is_own, restore_own
 from gap_edge.training.labelled import encode
 from gap_edge.training.replicator import fit_replicator, posteriors_from_head
-from gap_edge.userfiles import read_classes, read_preprocessing
+from gap_edge.userfiles import read_classes
+from gap_edge.userfiles.preprocessing import changed, read_preprocessing
 
 DEPTHS: tuple[Depth, ...] = get_args(Depth)
 # A model is normally near perfect on the images that it was trained on.
@@ -103,8 +104,8 @@ def export_checkpoint(
             notes.append(
                 f"The classes are numbered from 0 to {found.classes - 1}. Name them with --classes."
             )
-        stated = read_preprocessing(preprocess, found.preprocessing) if preprocess else None
-        parts = _take_apart(found.model, found.arch, classes, stated or found.preprocessing)
+        stated = changed(found.preprocessing, read_preprocessing(preprocess) if preprocess else {})
+        parts = _take_apart(found.model, found.arch, classes, stated)
     if preprocess and replicator is not None:
         raise InputError(f"{checkpoint} states its own preprocessing. Leave out --preprocess.")
     done = _export(

@@ -3,10 +3,14 @@
 import math
 import os
 import re
-from collections.abc import Mapping
+import reprlib
+import tomllib
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import msgspec
+import yaml
 
 from gap_edge.errors import InputError
 from gap_edge.photos import Preprocessing
@@ -35,49 +39,67 @@ _MARKED_SETTING = re.compile(r"""([A-Za-z_"' -]{1,40})[:=\t;,](.*)""")
 _SPACED_SETTING = re.compile(r"([A-Za-z_ ]{1,40})\s([\d\[(.-].*|\S+)")
 
 
-def read_preprocessing(path: str | os.PathLike[str], defaults: Preprocessing) -> Preprocessing:
-    """`defaults`, changed by the settings in a file of "name: value" lines or JSON.
-
-    The default `resize` belongs to the default `size` and `fit`, so stating either drops it.
-    """
+def read_preprocessing(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The fields of a Preprocessing that a file of JSON, TOML, YAML or plain lines states."""
     with plain.reading(path) as text:
-        stated = _settings(_json_pairs(text) if plain.is_json(text) else _line_pairs(text))
-        changes = _geometry(stated) | _normalisation(stated, defaults.shape[0])
+        stated = _settings(_pairs(text))
+        settings = _geometry(stated) | _normalisation(stated)
         for name in stated.keys() & {"fit", "interpolation", "channels"}:
             word = loose_name(stated[name].strip("\"'.").rpartition(".")[2])
-            changes[name] = _OTHER_WORDS.get(word, word)
-        return Preprocessing(**msgspec.structs.asdict(defaults) | changes)
+            settings[name] = _OTHER_WORDS.get(word, word)
+        return settings
 
 
-def _json_pairs(text: str) -> list[tuple[str, str]]:
-    value = plain.parse_json(text)
-    if not isinstance(value, Mapping):
-        raise InputError('it holds no settings. Write them as {"size": 224, "fit": "stretch"}.')
-    pairs = []
-    for name, setting in value.items():
-        if isinstance(setting, Mapping) and set(setting) == {"height", "width"}:
-            setting = [setting["height"], setting["width"]]
-        pairs.append((str(name), str(setting)))
-    return pairs
-
-
-def _line_pairs(text: str) -> list[tuple[str, str]]:
-    pairs: list[tuple[str, str]] = []
-    for line in plain.content_lines(text):
-        content = line.text.partition("#")[0].strip()
-        if not content or re.fullmatch(r"\[[A-Za-z_.]+\]", content):
-            continue  # a TOML or INI section
-        if pairs and re.match(r"-\s|-?[\d.]|\]", content):  # a list that runs over several lines
-            pairs[-1] = (pairs[-1][0], f"{pairs[-1][1]} {content.removeprefix('- ')}")
-            continue
-        parts = _MARKED_SETTING.fullmatch(content) or _SPACED_SETTING.fullmatch(content)
-        if not parts:
+def changed(defaults: Preprocessing, settings: Mapping[str, Any]) -> Preprocessing:
+    """The default `resize` belongs to the default `size` and `fit`, so stating either drops it."""
+    fields = msgspec.structs.asdict(defaults)
+    if settings.keys() & {"size", "fit"}:
+        fields["resize"] = None
+    fields |= settings
+    channels = defaults.shape[0]
+    for name in ("mean", "std"):
+        if len(fields[name]) not in (1, channels):
             raise InputError(
-                f"line {line.number}, {line.text!r:.60}, is no setting. Write lines such as "
-                "'size: 224', and start a title with '# '."
+                f"The preprocessing's {name} has {len(fields[name])} numbers, and the model takes "
+                f"{channels} channel(s). Give one number, or one for each channel."
             )
-        pairs.append((parts[1].strip("\"' "), parts[2].strip(",; \t")))
+        fields[name] *= channels // len(fields[name])
+    return Preprocessing(**fields)
+
+
+def _pairs(text: str) -> list[tuple[str, str]]:
+    for parse in [plain.literal] if text.lstrip().startswith("{") else [tomllib.loads, _yaml]:
+        with suppress(tomllib.TOMLDecodeError, yaml.YAMLError, RecursionError):
+            if isinstance(value := parse(text), Mapping):
+                return list(_flattened(value))
+    pairs = []
+    for line in plain.lines(text):
+        content = line.partition("#")[0].strip()
+        if parts := _MARKED_SETTING.fullmatch(content) or _SPACED_SETTING.fullmatch(content):
+            pairs.append((parts[1].strip("\"' "), parts[2].strip(",; \t")))
+        elif not re.fullmatch(r"\[[A-Za-z_.]+\]|#.*", line):  # a section, or a comment
+            raise InputError(
+                f"{line!r:.60} is no setting. Write lines such as 'size: 224', and start a title "
+                "with '# '."
+            )
     return pairs
+
+
+def _yaml(text: str) -> object:
+    """Values stay text, where YAML's own types would make 0,5 or 1:30 something else."""
+    if isinstance(root := yaml.compose(text, yaml.BaseLoader), yaml.MappingNode):
+        plain.distinct([str(key.value) for key, _ in root.value])
+    return yaml.load(text, yaml.BaseLoader)
+
+
+def _flattened(settings: Mapping[Any, Any]) -> Iterator[tuple[str, str]]:
+    for name, value in settings.items():
+        if isinstance(value, Mapping) and set(value) == {"height", "width"}:
+            value = [value["height"], value["width"]]
+        if isinstance(value, Mapping):  # a section
+            yield from _flattened(value)
+        else:
+            yield str(name), value if isinstance(value, str) else reprlib.repr(value)
 
 
 def _settings(pairs: list[tuple[str, str]]) -> dict[str, str]:
@@ -109,9 +131,9 @@ def _geometry(stated: Mapping[str, str]) -> dict[str, Any]:
         changes["size"] = (_sides("height", stated["height"]), _sides("width", stated["width"]))
     elif sides:
         raise InputError("give either size, or both height and width.")
-    if sides or stated.keys() & {"fit", "resize"}:
+    if stated.get("resize", "").lower() in ("none", "null"):
         changes["resize"] = None
-    if stated.get("resize", "none").lower() not in ("none", "null"):
+    elif "resize" in stated:
         changes["resize"] = _sides("resize", stated["resize"])
         if isinstance(changes["resize"], tuple):
             changes["fit"] = "stretch"  # as in torchvision, unless the file says otherwise
@@ -133,18 +155,12 @@ def _sides(name: str, text: str) -> int | tuple[int, int]:
     return int(numbers[0]) if len(numbers) == 1 else (int(numbers[0]), int(numbers[1]))
 
 
-def _normalisation(stated: Mapping[str, str], channels: int) -> dict[str, Any]:
+def _normalisation(stated: Mapping[str, str]) -> dict[str, Any]:
     values = {}
     for name in stated.keys() & {"mean", "std"}:
         # A comma between digits is a decimal mark if it is the only mark in that number.
         text = re.sub(r"(?<![\d.,])(\d+),(\d+)(?![\d.]|,\d)", r"\1.\2", stated[name])
-        numbers = _numbers(name, text)
-        if len(numbers) not in (1, channels):
-            raise InputError(
-                f"{name} has {len(numbers)} numbers. Give one, or one for each of the model's "
-                f"{channels} channels."
-            )
-        values[name] = numbers * (channels // len(numbers))
+        values[name] = _numbers(name, text)
     mean, std = values.get("mean", ()), values.get("std", ())
     if max(mean, default=0) <= 1 and max(std, default=0) <= 10:
         return values

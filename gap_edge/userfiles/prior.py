@@ -4,12 +4,10 @@ import difflib
 import math
 import os
 import re
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
 
 from gap_edge.errors import InputError
-from gap_edge.photos.names import loose_name
+from gap_edge.photos.names import loose_name, match_classes
 from gap_edge.userfiles import text as plain
 from gap_edge.userfiles.weights import is_weight, parse_weights
 
@@ -17,173 +15,109 @@ _WEIGHT_HEADING = re.compile(
     r"(weight|share|prior|prob(ability)?|proportion|fraction|freq(uency)?|count|percent(age)?|%"
     r"|photo|image|n|p)s?( ?\(.*\)| ?%)?"
 )
-_SPACES = " "
+_INDEX_HEADING = re.compile(r"(class ?|label ?|.* )?(id|idx|index)|label|class|no\.?|#|")
+_SPACED = (r"(.*\S)\s+(\S*\d ?%?)", r"(\S+)\s+(.*)")
+_REMEDY = "Write one class a line, and any weights under the heading 'class,weight'."
 
 
-class _Row(NamedTuple):
-    line: plain.Line
-    name: str
-    weight: str | None = None
-    is_heading: bool = False
-
-
-def read_prior(
-    path: str | os.PathLike[str], classes: Sequence[str] | None = None
-) -> dict[str, float]:
+def read_prior(path: str | os.PathLike[str], classes: Sequence[str]) -> dict[str, float]:
     """Each listed name's share, summing to 1. Names with no weights share equally.
 
-    The model's `classes` tell a title from a class, and "room 12" from a weight of 12.
+    Of the ways to split the file into columns, those count that find the most of `classes`.
     """
+    known = set(map(loose_name, classes))
     with plain.reading(path) as text:
-        if plain.is_json(text):
-            weights = _from_json(plain.parse_json(text))
-        else:
-            weights = _from_lines(plain.content_lines(text), set(map(loose_name, classes or ())))
-        total = sum(weights.values())
-        if not total:
-            raise InputError("no class has a weight above 0. List the classes that occur.")
-        return {name: weight / total for name, weight in weights.items()}
+        value = plain.literal(text)
+        tables = list(_tables(plain.lines(text))) if value is None else [_rows(value)]
+        splits = [(table, *_name_column(table, known)) for table in tables]
+        splits.sort(key=lambda split: -split[2])
+        least = splits[0][2] if len(plain.lines(text)) > 1 else 0  # One line has no title to skip.
+        readings, faults = [], []
+        for table, at, found in splits:
+            try:
+                readings += list(_readings(table, at, classes)) if found >= least else []
+            except InputError as fault:
+                faults.append(fault)
+        if not readings:
+            raise faults[0]
+        return plain.only(readings, _REMEDY)
 
 
-def _from_json(value: object) -> dict[str, float]:
+def _tables(lines: list[str]) -> Iterator[plain.Table]:
+    one_line = [plain.cells(lines[0], between) for between in "\t;,"] if len(lines) == 1 else []
+    for items in (lines, *(items for items in one_line if len(items) > 1)):
+        for separator in plain.SEPARATORS:
+            if any(separator in item for item in items):
+                yield [plain.cells(item, separator) for item in items]
+        whole = [plain.bare(item) for item in items]
+        for pattern in _SPACED:
+            parts = [re.fullmatch(pattern, item) for item in whole]
+            yield [list(p.groups()) if p else [item] for p, item in zip(parts, whole, strict=True)]
+        yield [[item] for item in whole]
+
+
+def _rows(value: object) -> plain.Table:
     if isinstance(value, Mapping) and len(value) == 1:
         inner = next(iter(value.values()))
         value = inner if isinstance(inner, Mapping | list) else value
     items = list(value.items()) if isinstance(value, Mapping) else value
-    if not isinstance(items, list):
-        items = [items]
-    if all(type(item) in (str, int) for item in items):
-        return dict.fromkeys(_distinct([str(item).strip() for item in items]), 1.0)
-    pairs = [_json_pair(item) for item in items]
-    _distinct([name for name, _ in pairs])
+    items = list(items) if isinstance(items, list | tuple | set) else [items]
+    if items and all(isinstance(item, Mapping) for item in items):
+        items = [list(items[0]), *([item.get(key) for key in items[0]] for item in items)]
+    rows = [item if isinstance(item, list | tuple) else [item] for item in items]
     # A JSON number is never in doubt, which an exponent tells the parser.
-    return parse_weights(
-        {name: f"{raw:.16e}" if type(raw) is float else str(raw) for name, raw in pairs}
-    )
+    return [[f"{c:.16e}" if type(c) is float else str(c).strip() for c in row] for row in rows]
 
 
-def _json_pair(item: object) -> tuple[str, object]:
-    if isinstance(item, Mapping):
-        item = [item[key] for key in sorted(item, key=lambda k: not plain.is_name_heading(str(k)))]
-    if not isinstance(item, list | tuple) or len(item) != 2 or type(item[0]) not in (str, int):
-        raise InputError(
-            f'{item!r:.60} is not a class with its weight. Write {{"cat": 3, "dog": 1}}, or '
-            '["cat", "dog"] for equal shares.'
-        )
-    return str(item[0]).strip(), item[1]
+def _name_column(table: plain.Table, known: set[str]) -> tuple[int, int]:
+    """The first column with the most classes in it, and how many those are."""
+    width = min(max(map(len, table), default=1), 32) or 1
+    found = [len(known & {*map(loose_name, plain.column(table, at))}) for at in range(width)]
+    return found.index(max(found)), max(found)
 
 
-def _from_lines(lines: list[plain.Line], known: set[str]) -> dict[str, float]:
-    readings = [[_Row(line, plain.whole_line(line.text)) for line in lines]]
-    readings += [_split(lines, separator) for separator in plain.SEPARATORS + _SPACES]
-    if len(lines) == 1:
-        readings += _as_lists(lines[0])
-    rows = _without_titles(max(readings, key=lambda rows: _merit(rows, known)), known)
-    if known and rows and all(is_weight(row.name) and row.name not in known for row in rows):
-        raise InputError("it has numbers but no class names. Write lines such as 'cat, 3'.")
-    _distinct([row.name for row in rows])
-    if all(row.weight is None for row in rows):
-        return dict.fromkeys((row.name for row in rows), 1.0)
-    for row in rows:
-        if row.weight is None:
-            raise InputError(
-                f"line {row.line.number}, {row.line.text!r:.60}, is not a class and a weight like "
-                "the others. Give every class a weight or none, and start a title with '# '."
-            )
-    weights = parse_weights({row.name: row.weight or "" for row in rows})
-    last = loose_name(rows[-1].name)
-    is_sum = math.isclose(2 * weights[rows[-1].name], sum(weights.values()), rel_tol=0.02)
-    if last in ("total", "grand total", "sum") and last not in known and is_sum:
-        del weights[rows[-1].name]
-    return weights
+def _readings(table: plain.Table, at: int, classes: Sequence[str]) -> Iterator[dict[str, float]]:
+    heading, rows = _without_titles(table, at, set(map(loose_name, classes)))
+    names = plain.column(rows, at)
+    has_total = loose_name("".join(names[-1:])) in {"total", "grand total", "sum"} - {*classes}
+    names = names[: len(names) - has_total]
+    if not names or all(is_weight(name) and name not in classes for name in names):
+        raise InputError("it has no class names. Write lines such as 'cat, 3'.")
+    plain.distinct(names)
+    indices = [str(index) for index in match_classes(names, classes)]
+    titles = dict(enumerate(heading))
+    others = [c for c in range(max(map(len, rows))) if c != at and any(plain.column(rows, c))]
+    weighty = [c for c in others if plain.is_heading(titles.get(c, ""), _WEIGHT_HEADING)]
+    if len(heading) > 1:  # Headed columns of indices or remarks say nothing of weight.
+        others = [c for c in others if not plain.is_heading(titles.get(c, "?"), _INDEX_HEADING)]
+        others = [c for c in others if any(map(is_weight, plain.column(rows, c)))]
+    if not others and not weighty:
+        yield dict.fromkeys(names, 1 / len(names))
+    for c in weighty[:1] or others:
+        written = plain.column(rows, c)
+        counts = [[str(n + first) for n in range(len(rows))] for first in {0, int(c < at)}]
+        if not weighty and written in (indices, *counts):  # These may only number the classes.
+            yield dict.fromkeys(names, 1 / len(names))
+        weights = parse_weights(dict(zip(plain.column(rows, at), written, strict=True)))
+        total = sum(weights[name] for name in names)
+        if has_total and not math.isclose(2 * total, sum(weights.values()), rel_tol=0.02):
+            raise InputError("its total is not the sum of the weights. Correct it, or remove it.")
+        if not total:
+            raise InputError("no class has a weight above 0. List the classes that occur.")
+        yield {name: weights[name] / total for name in names}
 
 
-def _merit(rows: list[_Row], known: set[str]) -> tuple[int, int]:
-    """The best reading of a file names the most classes, and then finds the most weights."""
-    classes = {loose_name(row.name) for row in rows} & known
-    weighted = [row.name for row in rows if row.weight is not None]
-    by_spaces_alone = not any(mark in row.line.text for row in rows for mark in plain.SEPARATORS)
-    if by_spaces_alone and len(set(weighted)) < len(weighted) and not classes:
-        return 0, 0  # "room 1" and "room 2"
-    return len(classes), len(weighted) + (len(rows) if len(rows) > 1 and _one_line(rows) else 0)
-
-
-def _one_line(rows: list[_Row]) -> bool:
-    return rows[0].line == rows[-1].line
-
-
-def _as_lists(line: plain.Line) -> list[list[_Row]]:
-    """The readings of one line as "cat, dog" or "cat: 3, dog: 1"."""
-    readings = []
-    for between in "\t;,":
-        items = [plain.Line(line.number, cell) for cell in plain.cells(line.text, between)]
-        numbers = sum(is_weight(item.text) for item in items)
-        if numbers == len(items) == 2:
-            raise InputError(
-                f"{line.text!r} could be two classes, or one with its weight. Write one "
-                "class a line."
-            )
-        if numbers in (0, len(items)):
-            readings.append([_Row(item, item.text) for item in items])
-            readings += [_split(items, separator) for separator in ":=" + _SPACES]
-    return [[row._replace(line=line) for row in rows] for rows in readings]
-
-
-def _split(lines: list[plain.Line], separator: str) -> list[_Row]:
-    rows: list[_Row] = []
-    columns = None
-    for line in lines:
-        cells = _cells(line.text, separator)
-        if not any(row.weight for row in rows[-1:]) and (found := _heading_columns(cells)):
-            columns = found
-            rows.append(_Row(line, line.text, is_heading=True))
-            continue
-        if columns and len(cells) >= -min(columns):
-            cells = [cells[column] for column in columns]
-        if len(cells) == 2 and is_weight(cells[1]):
-            rows.append(_Row(line, plain.whole_line(cells[0]), cells[1]))
-        elif len(cells) == 2 and is_weight(cells[0]):
-            rows.append(_Row(line, cells[1], cells[0]))
-        else:
-            rows.append(_Row(line, cells[0] if len(cells) == 2 else plain.whole_line(line.text)))
-    return rows
-
-
-def _cells(text: str, separator: str) -> list[str]:
-    if separator != _SPACES:
-        return plain.cells(text, separator)
-    words = re.sub(r"\s+%", "%", text).split()
-    if is_weight(words[0]) and not is_weight(words[-1]):
-        return [words[0], " ".join(words[1:])]
-    return [" ".join(words[:-1]), words[-1]] if len(words) > 1 else words
-
-
-def _heading_columns(cells: list[str]) -> tuple[int, int] | None:
-    """The columns of names and weights, from the right, as an index column may have no heading."""
-    places = list(enumerate(cells, -len(cells)))
-    names = [at for at, cell in places if plain.is_name_heading(cell)]
-    weights = [at for at, cell in places if _WEIGHT_HEADING.fullmatch(loose_name(cell))]
-    return (names[0], weights[0]) if names and weights else None
-
-
-def _without_titles(rows: list[_Row], known: set[str]) -> list[_Row]:
-    """Drop the lines above the list, but never a class whose weight or spelling is amiss."""
-    weighted = any(row.weight is not None for row in rows)
-    start = max((at + 1 for at, row in enumerate(rows) if row.is_heading), default=0)
-    for row in rows[start : start + 3]:
-        name = loose_name(row.name)
-        if row.weight is not None or name in known:
+def _without_titles(table: plain.Table, at: int, known: set[str]) -> tuple[list[str], plain.Table]:
+    """The row above the list, and the list, which keeps a class whose spelling is amiss."""
+    names = [loose_name(name) for name in plain.column(table[: plain.MOST_TITLE_LINES + 1], at)]
+    weighted, start = any(map(is_weight, table[-1:] and table[-1])) and len(table[-1]) > 1, 0
+    for index, (name, row) in enumerate(zip(names, table, strict=False)):
+        if name in known:
             break
-        titled = plain.is_name_heading(name) or (name.endswith(":") and not weighted)
-        no_class = bool(known) and not difflib.get_close_matches(name, known, n=1)
-        if not (titled or (no_class and (weighted or len(name.split()) > 2))):
-            break
-        start += 1
-    return rows[start:]
-
-
-def _distinct(names: list[str]) -> list[str]:
-    for name, times in Counter(names).items():
-        if times > 1:
-            raise InputError(f"{name!r} is listed {times} times. Keep one.")
-    return names
+        is_like_class = any(map(is_weight, row)) or difflib.get_close_matches(name, known, n=1)
+        is_title = not is_like_class and (weighted or len(name.split()) > 2)
+        if (plain.is_heading(name) and not any(map(is_weight, row))) or (
+            is_title and start == index
+        ):
+            start = index + 1
+    return table[start - 1] if start else [], table[start:]

@@ -1,4 +1,4 @@
-"""What the three kinds of file share: text, JSON, lines and cells."""
+"""What the three kinds of file share: text, literals, tables, and the rule of one reading."""
 
 import ast
 import csv
@@ -6,29 +6,28 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, TypeVar
 
 from gap_edge.errors import InputError
 from gap_edge.photos.names import loose_name
 
 MAX_CHARACTERS = 2_000_000
+MOST_TITLE_LINES = 5
 SEPARATORS = "\t;|,:="
-
-NAME_HEADINGS = {
-    *("class", "classes", "class name", "class names", "classname", "name", "names"),
-    *("label", "labels", "category", "categories"),
-}
+NAME_HEADING = re.compile(
+    r".*(names?|labels?|class(es)?|categor(y|ies)|species|breeds?|types?|kinds?)|.*:"
+)
 # Comments, code fences and Excel's separator hint. "#1 seed" is a name.
 _ASIDE = re.compile(r"^[ \t]*(#([ \t#].*)?|//.*|```\w*|sep=.)$", re.MULTILINE)
 _EMPTY_ROW_OR_RULE = re.compile(r"[\s,;\"]*|[\s|:=+-]{3,}")
+# A list or dict, perhaps after `classes =` or in `dict_keys(`. "[unknown]" is a name.
+_LITERAL = re.compile(r"""\s*([\w.]+ *[:=] *)?([\w.]+\()?(\{|[\[(]\s*(["'\[\](){\d]|$))""")
 
-
-class Line(NamedTuple):
-    number: int
-    text: str
+Table = list[list[str]]
+Reading = TypeVar("Reading", list[str], dict[str, float])
 
 
 @contextmanager
@@ -46,7 +45,7 @@ def reading(path: str | os.PathLike[str]) -> Iterator[str]:
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"{path} is past the limit of {MAX_CHARACTERS:,} characters.")
     text = _ASIDE.sub("", text)
-    if not content_lines(text):
+    if not lines(text):
         raise InputError(f"{path} is empty. Check that it was saved.")
     try:
         yield text
@@ -54,13 +53,19 @@ def reading(path: str | os.PathLike[str]) -> Iterator[str]:
         raise InputError(f"{path}: {error}") from None
 
 
-def is_json(text: str) -> bool:
-    """Whether this is meant as a list or mapping, unlike a name such as "[unknown]"."""
-    return re.match(r"""\s*(\{|\[\s*(["'\[\]{\d]|$))""", text) is not None
+def only(readings: Iterable[Reading], remedy: str) -> Reading:
+    """The one reading among these, which may repeat."""
+    first, *others = readings
+    for other in others:
+        if other != first:
+            raise InputError(f"it could mean {first!r:.200} or {other!r:.200}. {remedy}")
+    return first
 
 
-def parse_json(text: str) -> object:
-    """JSON, or a list or dict as Python prints it."""
+def literal(text: str) -> object:
+    """JSON, or a list or dict as Python writes it. None if the text is not meant as either."""
+    if not _LITERAL.match(text):
+        return None
     try:
         return json.loads(text, object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:
@@ -68,53 +73,55 @@ def parse_json(text: str) -> object:
     except (RecursionError, ValueError):
         problem = "the JSON is nested too deeply or holds too long a number"
     try:
-        tree = ast.parse(text.strip(), mode="eval").body
+        statement: Any
+        (statement,) = ast.parse(text.strip()).body
+        tree = statement.value or statement.annotation
+        tree = tree.args[0] if isinstance(tree, ast.Call) else tree
         if isinstance(tree, ast.Dict):
-            return _without_repeats(
-                [
-                    (ast.literal_eval(key or ""), ast.literal_eval(value))
-                    for key, value in zip(tree.keys, tree.values, strict=True)
-                ]
-            )
-        return list(ast.literal_eval(tree))
-    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
-        raise InputError(f"{problem}. Correct it there.") from None
+            distinct([ast.literal_eval(key or "") for key in tree.keys])
+        return ast.literal_eval(tree)
+    except (SyntaxError, ValueError, TypeError, AttributeError, IndexError, RecursionError):
+        raise InputError(f'{problem}. Correct it there, as in ["cat", "dog"].') from None
 
 
-def content_lines(text: str) -> list[Line]:
+def lines(text: str) -> list[str]:
     """The lines that are not blank, rules or a spreadsheet's empty rows."""
-    lines = (Line(number, line.strip()) for number, line in enumerate(text.split("\n"), 1))
-    return [line for line in lines if not _EMPTY_ROW_OR_RULE.fullmatch(line.text)]
+    return [line.strip() for line in text.split("\n") if not _EMPTY_ROW_OR_RULE.fullmatch(line)]
 
 
-def cells(text: str, separator: str) -> list[str]:
-    """The cells of one line, unquoted, less any empty ones at its ends."""
+def cells(line: str, separator: str) -> list[str]:
+    """The cells of one line, unquoted, less any empty ones at its end."""
     try:
-        row = next(
-            csv.reader([text.strip(f"{separator} ")], delimiter=separator, skipinitialspace=True),
-            [],
-        )
+        row = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
     except csv.Error:
-        row = [text]
-    row = [cell.strip() for cell in row]
+        row = [line]
+    row = [bare(cell) for cell in row]
     while row and not row[-1]:
         row.pop()
     return row
 
 
-def whole_line(text: str) -> str:
-    """A line as one name, without a spreadsheet's quotes and empty cells or a list's bullet."""
+def bare(text: str) -> str:
+    """A line or cell as one name, without quotes, a row's empty cells or a list's bullet."""
     name = re.sub(r"^[-*•]\s+", "", text.strip(",; \t"))
-    quoted = re.fullmatch(r'"((?:[^"]|"")*)"', name)
-    return quoted[1].replace('""', '"').strip() if quoted else name
+    quoted = re.fullmatch(r"""(["'])((?:(?!\1).|\1\1)*)\1""", name)
+    return quoted[2].replace(2 * quoted[1], quoted[1]).strip() if quoted else name
 
 
-def is_name_heading(text: str) -> bool:
-    return loose_name(text).rstrip(":") in NAME_HEADINGS
+def column(table: Table, at: int) -> list[str]:
+    return [row[at] if at < len(row) else "" for row in table]
+
+
+def is_heading(cell: str, kind: re.Pattern[str] = NAME_HEADING) -> bool:
+    return kind.fullmatch(loose_name(cell)) is not None
+
+
+def distinct(names: Sequence[object]) -> None:
+    for name, times in Counter(names).items():
+        if times > 1:
+            raise InputError(f"{name!r} is listed {times} times. Each may stand only once.")
 
 
 def _without_repeats(pairs: list[tuple[object, object]]) -> dict[object, object]:
-    for key, count in Counter(key for key, _ in pairs).items():
-        if count > 1:
-            raise InputError(f"{key!r} is given {count} times. Keep one.")
+    distinct([key for key, _ in pairs])
     return dict(pairs)

@@ -60,5 +60,7 @@ def _number(name: str, text: str, mark: str) -> float:
     except (ValueError, ZeroDivisionError):
         value = math.nan
     if not 0 <= value < 1e100:
-        raise InputError(f"{name!r} has the weight {text:.40}. Give it a number, 0 or more.")
+        raise InputError(
+            f"{name!r} has the weight {text!r:.40}. Give every class a number, 0 or more, or none."
+        )
     return value

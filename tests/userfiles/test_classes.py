@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from gap_edge.errors import InputError
@@ -17,6 +19,21 @@ NAMES = ["mug", "back pack", "café"]
         '"mug";\n"back pack";\n"café";\n;\n',
         "names:\n  - mug\n  - back pack\n  - café\n",
         "mug, back pack, café\n",
+        "2 café\n0 mug\n1 back pack\n",
+        "café 2\nmug 0\nback pack 1\n",
+        "0. mug\n1. back pack\n2. café\n",
+        "('mug', 'back pack', 'café')",
+        "classes = ['mug', 'back pack', 'café']",
+        "names: ['mug', 'back pack', 'café']",
+        "dict_keys(['mug', 'back pack', 'café'])",
+        "'mug',\n'back pack',\n'café',\n",
+        "id,name,label\n0,mug,0\n1,back pack,1\n2,café,2\n",
+        "ClassId,SignName\n0,mug\n1,back pack\n2,café\n",
+        "Nr;Art\n0;mug\n1;back pack\n2;café\n",
+        "species\nmug\nback pack\ncafé\n",
+        "name,colour\nmug,red\nback pack,blue\ncafé,red\n",
+        "path: data\nnc: 3\nnames:\n  0: mug\n  1: back pack\n  2: café\n",
+        "| id | name |\n| -- | -- |\n| 0 | mug |\n| 1 | back pack |\n| 2 | café |\n",
         "0 mug\n1 back pack\n2 café\n",
         "1: mug\n2: back pack\n3: café\n",
         "Our classes\nlabel,id\ncafé,2\nmug,0\nback pack,1\n",
@@ -42,7 +59,8 @@ def test_every_form_gives_the_names_in_order(saved, text):
     [
         ["007", "1e3", "NA", "None"],
         ["10", "2", "1"],
-        ["1 euro", "2 euros"],
+        ["5 cents", "10 cents"],
+        ["class 0", "class 1"],
         ["0 stars", "1 stars"],
         ["tench, Tinca tinca", "goldfish, Carassius auratus"],
         ["[unknown]", "#1 seed", "C#"],
@@ -52,6 +70,31 @@ def test_every_form_gives_the_names_in_order(saved, text):
 )
 def test_names_stay_as_written(saved, names):
     assert read_classes(saved("\n".join(names)), count=len(names)) == names
+
+
+FOLDERS = sorted(str(number) for number in range(1, 13))
+BY_FOLDER = {str(number): f"thing {'abcdefghijkl'[number - 1]}" for number in range(1, 13)}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [json.dumps(BY_FOLDER), "\n".join(map(",".join, BY_FOLDER.items()))],
+    ids=["json", "csv"],
+)
+def test_numbered_folders_are_renamed_or_both_orders_are_named(saved, text):
+    assert read_classes(saved(text), 12, FOLDERS) == [BY_FOLDER[name] for name in FOLDERS]
+    with pytest.raises(InputError, match=r"'thing a', 'thing b'.* or .'thing a', 'thing j'"):
+        read_classes(saved(text), 12)
+
+
+@pytest.mark.parametrize("text", ['{"n2": "bike", "n1": "mug"}', "folder,name\nn2,bike\nn1,mug"])
+def test_any_saved_names_can_be_renamed(saved, text):
+    assert read_classes(saved(text), 2, ["n1", "n2"]) == ["mug", "bike"]
+
+
+def test_indices_of_the_saved_names_rename_nothing(saved):
+    folders = sorted(map(str, range(12)))
+    assert read_classes(saved(json.dumps(dict(enumerate(folders)))), 12, folders) == folders
 
 
 def test_folders_named_by_number_keep_imagefolders_order(saved):
@@ -64,10 +107,16 @@ def test_folders_named_by_number_keep_imagefolders_order(saved):
         ("mug\nbike\n", "2 classes.*3 outputs"),
         ("mug\nbike\nmug\n", "'mug' is listed 2 times"),
         ('{"mug": 0, "bike": 1, "pen": 3}', "'pen' has index 3 where 2 is due"),
-        ('{"mug": 0, "bike": 1, "mug": 2}', "'mug' is given 2 times"),
+        ('{"mug": 0, "bike": 1, "mug": 2}', "'mug' is listed 2 times"),
         ('{"mug": "cup", "bike": "cycle"}', "no class indices"),
         ('["mug", "bike",\n "pen"', "line 2, column 7 is not valid JSON"),
         ('["mug", null, "pen"]', "None is no class name"),
+        ("1 euro\n2 euros\n3 pounds", r"could mean \['euro', .* or \['1 euro', "),
+        ("0,n01,mug\n1,n02,bike\n2,n03,pen", r"could mean \['n01', .* or \['mug', "),
+        ("id,name,label\n0,mug,2\n1,bike,0\n2,pen,1", "could mean"),
+        ("background\nmug\nbike\npen", "4 classes"),
+        ("[mug, bike, pen]", "part of a list"),
+        ("{'mug', 'bike', 'pen'}", "no list"),
         ("[" * 5000, "nested too deeply"),
         (" \n\n", "is empty"),
         ("m" * (MAX_CHARACTERS + 1), "past the limit"),

@@ -2,7 +2,7 @@ import pytest
 
 from gap_edge.errors import InputError
 from gap_edge.photos import Preprocessing
-from gap_edge.userfiles import read_preprocessing
+from gap_edge.userfiles.preprocessing import changed, read_preprocessing
 
 DEFAULTS = Preprocessing(resize=256, interpolation="bicubic")
 
@@ -18,11 +18,14 @@ DEFAULTS = Preprocessing(resize=256, interpolation="bicubic")
         "std: 0.5\nchannel_order: BGR\n",
         "\ufeffSetting;Value\r\nSize;96;128\r\nFit;Pad\r\nMean;0,5;0,4;0,2\r\nStd;0,5;;\r\n"
         "Channel order;BGR;;\r\n",
+        "preprocess:\n  size: {height: 96, width: 128}\n  fit: pad\n  mean: [0.5, 0.4, 0.2]\n"
+        "  std: 0.5\n  channels: bgr\n",
+        "[preprocess]\nsize = 96, 128\nfit = pad\nmean = 0.5 0.4 0.2\nstd = 0.5\nchannels = bgr\n",
         "size 96,128\nfit pad\nmean 127.5,102,51\nstd 127.5\nchannel order bgr\n",
     ],
 )
 def test_every_form_gives_the_same_settings(saved, text):
-    assert read_preprocessing(saved(text), DEFAULTS) == Preprocessing(
+    assert changed(DEFAULTS, read_preprocessing(saved(text))) == Preprocessing(
         (96, 128), "pad", None, "bicubic", (0.5, 0.4, 0.2), (0.5, 0.5, 0.5), "bgr"
     )
 
@@ -39,13 +42,15 @@ def test_every_form_gives_the_same_settings(saved, text):
     ],
 )
 def test_what_is_not_stated_keeps_its_default(saved, text, geometry):
-    settings = read_preprocessing(saved(text), DEFAULTS)
+    settings = changed(DEFAULTS, read_preprocessing(saved(text)))
     assert (settings.size, settings.fit, settings.resize) == geometry
     assert (settings.mean, settings.std) == (DEFAULTS.mean, DEFAULTS.std)
 
 
 def test_grey_keeps_the_number_of_channels_that_the_model_takes(saved):
-    settings = read_preprocessing(saved("channels: grayscale\nmean: 0.5\nstd: 0.5"), DEFAULTS)
+    settings = changed(
+        DEFAULTS, read_preprocessing(saved("channels: grayscale\nmean: 0.5\nstd: 0.5"))
+    )
     assert (settings.channels, settings.shape) == ("grey", (3, 224, 224))
 
 
@@ -65,9 +70,10 @@ def test_grey_keeps_the_number_of_channels_that_the_model_takes(saved):
         ("mean: 0.5\nstd: 58", "same scale"),
         ("mean: nan", "in numbers"),
         ("std: 0", "must be a number"),
-        ("[224, 224]", "no settings"),
+        ("[224, 224]", "no setting"),
+        ("size: 224\nsize: 256", "listed 2 times"),
     ],
 )
 def test_a_faulty_or_ambiguous_file_names_the_cause(saved, text, cause):
     with pytest.raises(InputError, match=cause):
-        read_preprocessing(saved(text), DEFAULTS)
+        changed(DEFAULTS, read_preprocessing(saved(text)))

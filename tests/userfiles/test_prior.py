@@ -6,7 +6,6 @@ from gap_edge.userfiles import read_prior
 CLASSES = ["mug", "back_pack", "pen", "room 12", "room 14", "3", "7", "total"]
 
 
-@pytest.mark.parametrize("classes", [None, CLASSES])
 @pytest.mark.parametrize(
     "text",
     [
@@ -32,8 +31,8 @@ CLASSES = ["mug", "back_pack", "pen", "room 12", "room 14", "3", "7", "total"]
         '[{"weight": 3, "class": "mug"}, {"weight": 1, "class": "back pack"}]',
     ],
 )
-def test_every_form_gives_the_same_shares(saved, text, classes):
-    assert read_prior(saved(text), classes) == pytest.approx({"mug": 0.75, "back pack": 0.25})
+def test_every_form_gives_the_same_shares(saved, text):
+    assert read_prior(saved(text), CLASSES) == pytest.approx({"mug": 0.75, "back pack": 0.25})
 
 
 @pytest.mark.parametrize(
@@ -45,6 +44,10 @@ def test_every_form_gives_the_same_shares(saved, text, classes):
         "What we see:\n- mug\n- pen",
         "Things on the desk\nmug\npen",
         '["mug", "pen"]',
+        "index,name\n0,mug\n1,pen\n",
+        "SignName;ClassId\nmug;4\npen;9\n",
+        ",class\n0,mug\n1,pen\n",
+        "classes = ('mug', 'pen')",
     ],
 )
 def test_names_alone_share_equally(saved, text):
@@ -64,6 +67,8 @@ def test_names_alone_share_equally(saved, text):
         ("mug,3\npen,1\nSum,4\n", {"mug": 0.75, "pen": 0.25}),
         ("mug,1\ntotal,1\n", {"mug": 0.5, "total": 0.5}),
         ("mug,1\npen,0\n", {"mug": 1, "pen": 0}),
+        ("class,weight\nmug,0\npen,1\n", {"mug": 0, "pen": 1}),
+        ("id,name,count\n0,mug,1\n1,pen,3\n", {"mug": 0.25, "pen": 0.75}),
         ("mug,5", {"mug": 1}),
         ("mug", {"mug": 1}),
     ],
@@ -75,20 +80,26 @@ def test_the_models_classes_settle_what_is_a_name(saved, text, shares):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("mug\npen,3\nback_pack,1\n", "line 1, 'mug', is not a class and a weight"),
-        ("mugs\npen,3\nback_pack,1\n", "line 1"),
-        ("mug,3\npen,often\n", "line 2"),
-        ("mug,3\npen,nan\n", "line 2"),
+        ("mug\npen,3\nback_pack,1\n", "'mug' has the weight ''"),
+        ("mugs\npen,3\nback_pack,1\n", "Is 'mugs' meant to be 'mug'"),
+        ("mug,3\npen,often\n", "'pen' has the weight 'often'"),
+        ("mug,3\npen,nan\n", "'pen' has the weight 'nan'"),
         ("mug;1,234\npen;56\n", "1,234 of 'mug' could be a decimal or thousands"),
         ("mug,50%\npen,0.5\n", "percentage"),
         ("mug,3\npen,-1\n", "0 or more"),
         ("mug,0\npen,0\n", "no class has a weight above 0"),
         ("mug,3\nmug,1\n", "listed 2 times"),
-        ("0.25\n0.75\n", "numbers but no class names"),
-        ("3,7", "two classes, or one with its weight"),
+        ("0.25\n0.75\n", "no class names"),
+        ("3,7", r"could mean \{'3': 0.5, '7': 0.5\} or \{'3': 1.0\}"),
         ('{"mug": NaN, "pen": 1}', "0 or more"),
         ('{"mug": true, "pen": 1}', "0 or more"),
-        ("[0.5, 0.5]", "not a class with its weight"),
+        ("[0.5, 0.5]", "no class names"),
+        ("0,mug\n1,pen\n", "could mean .*0.5.* or .*'mug': 0.0.*'class,weight'"),
+        ("1 mug\n2 pen\n", "could mean"),
+        ('{"mug": 0, "back_pack": 1, "pen": 2}', "could mean"),
+        ("mug,3,10\npen,1,20\n", "could mean"),
+        ("mug,3\npen,1\nSum,9\n", "not the sum"),
+        ("Kitchen\nmug\npen\n", "no class named 'Kitchen'"),
     ],
 )
 def test_a_faulty_or_ambiguous_prior_names_the_cause(saved, text, cause):
