@@ -60,9 +60,14 @@ def _last_stage(ops: Ops) -> int | None:
     """Where the block that does the final downsampling starts, if an earlier one downsamples too.
 
     That block is the outermost module that downsamples to no other size. A pooling layer that
-    stands alone belongs with the convolution before it.
+    stands alone belongs with the convolution before it, as does a convolution with the one that
+    widens its input, so that a graph with no modules is cut much like one with them.
     """
-    sizes = {node: node.meta["val"].shape[2:] for node in ops.nodes if _downsamples(node)}
+    convs = [index for index, node in enumerate(ops.nodes) if node.target in _CONVOLUTIONS]
+    strided = sum(_downsamples(ops.nodes[index]) for index in convs) > 1
+    # Where convolutions do the downsampling, a pool after them all starts no stage.
+    nodes = ops.nodes[: convs[-1] + 1] if strided else ops.nodes
+    sizes = {node: node.meta["val"].shape[2:] for node in nodes if _downsamples(node)}
     if len(sizes) < 2:
         return None
     last = list(sizes)[-1]
@@ -71,10 +76,21 @@ def _last_stage(ops: Ops) -> int | None:
     end = start = ops.nodes.index(last)
     while block in modules_of(ops.nodes[start - 1]):
         start -= 1
+    before = max((index for index in convs if index < start), default=None)
     if not any(map(ops.has_weights, ops.nodes[start : end + 1])):
-        convs = (i for i in range(start) if ops.nodes[i].target in _CONVOLUTIONS)
-        return max(convs, default=None)
-    return start
+        return before
+    first = ops.nodes[min((index for index in convs if index >= start), default=start)]
+    return before if before and _expands_for(ops.nodes[before], first) else start
+
+
+def _expands_for(conv: fx.Node, following: fx.Node) -> bool:
+    """Whether these are the first two layers of an inverted residual block."""
+    if following.target not in _CONVOLUTIONS:
+        return False
+    widening, depthwise = (node.all_input_nodes[1].meta["val"].shape for node in (conv, following))
+    return (
+        widening[2:] == (1, 1) and depthwise[1] == 1 and depthwise[0] == widening[0] > widening[1]
+    )
 
 
 def _last_blocks(ops: Ops) -> int:

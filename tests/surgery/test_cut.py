@@ -1,8 +1,10 @@
 import copy
+from types import SimpleNamespace
 
 import pytest
 import timm
 import torch
+import torch.nn.functional as F
 import torchvision
 from torch import nn
 from torch.nn.utils.parametrizations import weight_norm
@@ -136,10 +138,79 @@ def test_the_head_may_be_normalised_and_followed_by_a_softmax(end):
     assert_close(head(prefix(images)), model.eval()[:-1](images))
 
 
+class Ending(nn.Module):
+    def __init__(self, end):
+        super().__init__()
+        self.body, self.fc, self.other, self.end = (
+            lenet()[:-1],
+            nn.Linear(150, 5),
+            nn.Linear(150, 7),
+            end,
+        )
+
+    def forward(self, images):
+        return self.end(self, self.body(images))
+
+
+def cosine(net, x):
+    return 30 * F.linear(F.normalize(x), F.normalize(net.fc.weight))
+
+
+def one_logit(net, x):
+    return x @ net.fc.weight[:1].T + 1
+
+
+def two_logits(net, x):
+    return torch.cat([0 * one_logit(net, x), one_logit(net, x)], 1)
+
+
+ENDS = {
+    "cosine": (cosine, cosine),
+    "temperature, in place": (lambda net, x: net.fc(x).div_(3), lambda net, x: net.fc(x) / 3),
+    "probabilities and logits": (lambda net, x: ((z := net.fc(x)).softmax(1), z), None),
+    "features and logits": (lambda net, x: (x, net.fc(x)), None),
+    "object": (lambda net, x: SimpleNamespace(logits=net.fc(x), extra=x), None),
+    "dict": (lambda net, x: {"features": x, "logits": net.fc(x)}, None),
+    "convolution": (
+        lambda net, x: F.conv2d(x[..., None, None], net.fc.weight[..., None, None], net.fc.bias),
+        None,
+    ),
+    "one logit": (one_logit, two_logits),
+    "one sigmoid": (lambda net, x: one_logit(net, x).sigmoid().squeeze(1), two_logits),
+}
+
+
+@pytest.mark.parametrize("case", ENDS)
+def test_the_head_is_found_in_whatever_the_model_returns(case):
+    end, logits = ENDS[case]
+    model, images = Ending(end).eval(), torch.randn(3, *SHAPE)
+    backbone, head = split_head(model, SHAPE)
+    features = model.body(images)
+    expected = logits(model, features) if logits else model.fc(features)
+    assert_close(
+        head(cut(backbone, SHAPE, "bottleneck").prefix(images)).softmax(1), expected.softmax(1)
+    )
+
+
+def test_a_graph_with_no_blocks_is_cut_before_its_last_inverted_residual():
+    def block(width):
+        wide = 3 * width
+        return (
+            nn.Conv2d(width, wide, 1),
+            nn.Conv2d(wide, wide, 3, 2, groups=wide),
+            nn.Conv2d(wide, 4, 1),
+        )
+
+    flat = nn.Sequential(*block(3), *block(4), nn.Conv2d(4, 4, 1), nn.MaxPool2d(2), nn.Flatten())
+    assert next(iter(cut(flat, SHAPE, "tail").tail.weights)) == "tail.3.weight"
+
+
 @pytest.mark.parametrize(
     ("model", "message"),
     [
         (lenet(nn.Sigmoid()), "not that of its last linear layer, '8'"),
+        (Ending(lambda net, x: (net.fc(x), net.other(x))), "several linear layers"),
+        (Ending(lambda net, x: x[:, :5] + net.fc(x)), "not that of its last linear layer, 'fc'"),
         (lenet()[:-1], "no linear layer"),
         (nn.Sequential(nn.Flatten(), nn.Linear(7, 2)), r"fails on .* \(3, 32, 32\)"),
     ],
