@@ -8,8 +8,16 @@ from gap_edge.storage import require_writable
 
 
 @click.command("export")
-@click.option("--checkpoint", type=options.PATH, required=True, help="Ours or your own.")
-@click.option("--arch", help="A torchvision or timm name, if the weights do not tell.")
+@click.option(
+    "--checkpoint",
+    type=options.PATH,
+    required=True,
+    help="Saved weights, a Hugging Face or timm folder, or an ONNX file.",
+)
+@click.option(
+    "--arch",
+    help="A torchvision or timm name, or your own code as model.py:build.",
+)
 @click.option("--classes", type=options.PATH, help="A file of class names, in the model's order.")
 @click.option("--preprocess", type=options.PATH, help="A file that states the preprocessing.")
 @click.option("--source-images", type=options.PATH, help="Training images, one folder per class.")
@@ -47,14 +55,19 @@ def command(checkpoint: Path, out: Path, as_json: bool, **settings: Any) -> None
                 "classes": manifest.classes,
                 "preprocessing": manifest.preprocessing,
                 "source_accuracy": exported.source_accuracy,
+                "compared_with": exported.compared_with,
+                "assumed": manifest.assumed,
                 "notes": exported.notes,
                 "skipped": exported.skipped,
             }
         )
         return
     terminal.say(
-        f"Wrote {out}: {manifest.arch}, {len(manifest.classes)} classes, depth {manifest.depth}. "
-        "Its outputs and gradients match PyTorch's."
+        f"Wrote {out}: {manifest.arch}, {len(manifest.classes)} classes, depth {manifest.depth}."
+    )
+    terminal.say(
+        f"On made-up images, its answers match those of {exported.compared_with}, and its "
+        "gradients match PyTorch's."
     )
     terminal.say(f"Preprocessing: {manifest.preprocessing.describe()}")
     if exported.source_accuracy is not None:

@@ -1,16 +1,17 @@
 import zipfile
 from pathlib import Path
+from typing import cast
 
 import click
 import msgspec
 
-from gap_edge import Classifier, Preprocessing, Record
+from gap_edge import Classifier, Preprocessing, Record, status
 from gap_edge.bundle.manifest import GRADIENT
 from gap_edge.bundle.reader import Bundle, sha256_of
 from gap_edge.cli import options, terminal
 from gap_edge.errors import InputError
 from gap_edge.runtime import memory
-from gap_edge.runtime.folder.output import PREVIOUS, OutputFolder
+from gap_edge.runtime.folder.output import OutputFolder
 from gap_edge.runtime.settings import DEFAULT_BATCH_SIZE
 from gap_edge.runtime.timing import seconds_per_step
 
@@ -25,8 +26,9 @@ Facts = dict[str, object]
 @options.as_json
 def command(path: Path, timed: bool, as_json: bool) -> None:
     """Describe a bundle, an adapted folder, its model.onnx or a checkpoint."""
-    is_model = path.is_dir() or path.suffix.lower() == ".onnx"
-    if not is_model and not _is_checkpoint(path):
+    is_hub = (path / "config.json").is_file()
+    is_model = not is_hub and (path.is_dir() or path.suffix.lower() == ".onnx")
+    if not is_model and not is_hub and not _is_checkpoint(path):
         facts = _bundle(path, timed)
     elif timed:
         raise InputError(f"--time needs a bundle, and {path} is none.")
@@ -36,7 +38,11 @@ def command(path: Path, timed: bool, as_json: bool) -> None:
         terminal.say_json(facts)
         return
     for key, value in facts.items():
-        terminal.say(f"{key.replace('_bytes', '').replace('_', ' '):<20}{_in_words(key, value)}")
+        title = key.replace("_bytes", "").replace("_", " ")
+        is_prose = key in ("assumed", "notes") and isinstance(value, tuple)
+        for line in cast(tuple[str, ...], value) if is_prose else [_in_words(key, value)]:
+            terminal.say(f"{title:<20}{line}")
+            title = ""
 
 
 def _bundle(path: Path, timed: bool) -> Facts:
@@ -57,6 +63,7 @@ def _bundle(path: Path, timed: bool) -> Facts:
             "methods": tuple(manifest.methods),
             "classes": manifest.classes,
             "preprocessing": manifest.preprocessing,
+            "assumed": manifest.assumed,
             "trainable_bytes": sum(
                 tensor.nbytes
                 for key, tensor in manifest.tensors.items()
@@ -80,7 +87,7 @@ def _model(path: Path) -> Facts:
             "preprocessing": model.preprocessing,
         }
     if path.is_dir():
-        facts["can_roll_back"] = (path / PREVIOUS).is_file()
+        facts["can_roll_back"] = status(path).can_roll_back
         facts["last_run"] = OutputFolder(path).read_record()
     return facts
 
@@ -103,10 +110,11 @@ def _checkpoint(path: Path) -> Facts:
     contents = importers.read_file(path)
     if is_own(contents):
         return {"kind": "checkpoint", **msgspec.structs.asdict(restore_own(contents).description)}
-    found = importers.restore(contents, None)
+    found = importers.examine(contents, None, {})
     classes = tuple(found.class_names or map(str, range(found.classes)))
     facts = {"arch": found.arch, "classes": classes, "preprocessing": found.preprocessing}
-    return {"kind": "checkpoint", **facts, "notes": tuple(found.notes)}
+    notes = (*found.notes, *(found.doubt or "").splitlines())
+    return {"kind": "checkpoint", **facts, "assumed": tuple(found.assumed), "notes": notes}
 
 
 def _in_words(key: str, value: object) -> str:

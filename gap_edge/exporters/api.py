@@ -1,39 +1,50 @@
 """Export a checkpoint, or any PyTorch classifier, as a bundle."""
 
 import os
+import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 import torch
 from torch import nn
 from torchvision.transforms import Compose
 
 from gap_edge import importers
-from gap_edge.bundle.manifest import EngineName, Manifest
-from gap_edge.errors import ExportError, InputError
+from gap_edge.bundle.manifest import MODEL_GRAPH, EngineName, Manifest
+from gap_edge.bundle.reader import Bundle
+from gap_edge.errors import CheckpointError, ExportError, InputError
+from gap_edge.exporters import evidence
 from gap_edge.exporters.assembly import Parts, assemble
 from gap_edge.exporters.autodiff import NoGradientRule
+from gap_edge.exporters.rehearsal import probe_images
+from gap_edge.importers import Foreign
 from gap_edge.importers.transforms import from_compose
 from gap_edge.interpreter.engines.ort_training import training_api
+from gap_edge.interpreter.sessions import open_session, session_options
 from gap_edge.models.gan import Replicator
 from gap_edge.photos import Preprocessing, find_by_label
 from gap_edge.photos.skipped import Skipped
 from gap_edge.progress import OnProgress
-from gap_edge.storage import StrPath
+from gap_edge.storage import StrPath, replacing
+from gap_edge.surgery.capture import evaluating
+from gap_edge.surgery.cropping import centre_crop
 from gap_edge.surgery.cut import Depth
-from gap_edge.surgery.head import split_head
+from gap_edge.surgery.head import agrees, run, split_head
 from gap_edge.training.checkpoint import is_own, restore_own
 from gap_edge.training.labelled import encode
 from gap_edge.training.replicator import fit_replicator, posteriors_from_head
-from gap_edge.userfiles import read_classes
-from gap_edge.userfiles.preprocessing import changed, read_preprocessing
+from gap_edge.userfiles.classes import class_names, read_classes
+from gap_edge.userfiles.preprocessing import read_preprocessing
 
 DEPTHS: tuple[Depth, ...] = get_args(Depth)
-# A model is normally near perfect on the images that it was trained on.
-DOUBTFUL_ACCURACY = 0.7
+DEFAULT_DEPTH: Depth = "tail"
+
+Classes = Sequence[str] | Mapping[Any, Any] | StrPath
+Images = Mapping[int, Sequence[Path]]
 
 
 @dataclass(frozen=True)
@@ -44,25 +55,49 @@ class Exported:
     notes: list[str] = field(default_factory=list)
     """What export assumed or noticed, which the user should confirm."""
     skipped: list[Skipped] = field(default_factory=list)
+    compared_with: str = ""
+    """What the bundle's answers were checked against."""
+
+
+@dataclass(frozen=True)
+class _Job:
+    out: Path
+    depth: Depth
+    crop_and_flip: bool
+    engine: EngineName
+    on_progress: OnProgress | None
+
+    def __post_init__(self) -> None:
+        if self.depth not in DEPTHS or self.engine not in get_args(EngineName):
+            raise InputError(f"Choose a depth of {DEPTHS} and an engine of {get_args(EngineName)}.")
+        if self.crop_and_flip and self.depth != "all":
+            raise InputError("Only a network that learns whole sees new crops. Add --depth all.")
+        if self.engine == "ort-training":
+            training_api()  # In the wrong environment, fail before the slow part.
 
 
 def export_model(
     model: nn.Module,
-    classes: Sequence[str],
+    classes: Sequence[str] | Mapping[Any, Any],
     preprocessing: Preprocessing | Compose,
     out: StrPath = "model.gap",
     *,
     source_images: StrPath | None = None,
-    depth: Depth = "tail",
+    depth: Depth = DEFAULT_DEPTH,
     crop_and_flip: bool = False,
     engine: EngineName = "onnxruntime",
     on_progress: OnProgress | None = None,
 ) -> Exported:
     """Export a classifier that ends in a linear layer. The model itself is not changed."""
+    job = _Job(Path(out), depth, crop_and_flip, engine, on_progress)
     if not isinstance(preprocessing, Preprocessing):
         preprocessing = from_compose(preprocessing)
-    parts = _take_apart(model, type(model).__name__, classes, preprocessing)
-    return _export(parts, None, Path(out), source_images, depth, crop_and_flip, engine, on_progress)
+    halves, name = split_head(model, preprocessing.shape), type(model).__name__
+    count = halves[1].out_features
+    found = Foreign(model, name, count, preprocessing, f"your {name}", model, halves=halves)
+    names = classes if isinstance(classes, Mapping) else list(classes)
+    with evaluating(model):
+        return _export_foreign(found, names, source_images, job)
 
 
 def export_checkpoint(
@@ -70,7 +105,7 @@ def export_checkpoint(
     out: StrPath = "model.gap",
     *,
     arch: str | None = None,
-    classes: Sequence[str] | StrPath | None = None,
+    classes: Classes | None = None,
     preprocess: StrPath | None = None,
     source_images: StrPath | None = None,
     depth: Depth | None = None,
@@ -78,125 +113,159 @@ def export_checkpoint(
     engine: EngineName = "onnxruntime",
     on_progress: OnProgress | None = None,
 ) -> Exported:
-    """Export a checkpoint from `train`, or a torchvision or timm classifier's saved weights."""
+    """Export a checkpoint from `train`, a hub's folder, an ONNX file or a model's saved weights."""
     contents = importers.read_file(Path(checkpoint))
     if Path(out).exists() and Path(out).samefile(checkpoint):
         raise InputError(f"{out} is the checkpoint itself. Choose another --out.")
-    replicator, notes = None, []
-    if is_own(contents):
-        own = restore_own(contents)
-        described, classifier, replicator = own.description, own.classifier, own.replicator
-        if arch not in (None, described.arch):
-            raise InputError(f"{checkpoint} is a {described.arch}, not {arch}. Leave out --arch.")
-        head = classifier.head.as_linear()
-        names = _checked(_names(classes, head.out_features) or described.classes, head)
-        parts = Parts(
-            described.arch, names, described.preprocessing, classifier.backbone,
-            classifier.bottleneck, head,
-        )  # fmt: skip
-        depth = depth or described.depth
-    else:
-        found = importers.restore(contents, arch)
-        notes = list(found.notes)
-        classes = _names(classes, found.classes) or found.class_names
-        if classes is None:
-            classes = [str(index) for index in range(found.classes)]
-            notes.append(
-                f"The classes are numbered from 0 to {found.classes - 1}. Name them with --classes."
-            )
-        stated = changed(found.preprocessing, read_preprocessing(preprocess) if preprocess else {})
-        parts = _take_apart(found.model, found.arch, classes, stated)
-    if preprocess and replicator is not None:
+    if not is_own(contents):
+        job = _Job(Path(out), depth or DEFAULT_DEPTH, crop_and_flip, engine, on_progress)
+        found = importers.examine(
+            contents, arch, read_preprocessing(preprocess) if preprocess else {}
+        )
+        return _export_foreign(found, classes, source_images, job)
+
+    own = restore_own(contents)
+    described, classifier = own.description, own.classifier
+    job = _Job(Path(out), depth or described.depth, crop_and_flip, engine, on_progress)
+    if arch not in (None, described.arch):
+        raise InputError(f"{checkpoint} is a {described.arch}, not {arch}. Leave out --arch.")
+    if preprocess:
         raise InputError(f"{checkpoint} states its own preprocessing. Leave out --preprocess.")
-    done = _export(
-        parts,
-        replicator,
-        Path(out),
-        source_images,
-        depth or "tail",
-        crop_and_flip,
-        engine,
-        on_progress,
-    )
-    return replace(done, notes=notes + done.notes)
+    names = _names(classes, len(described.classes), described.classes)
+    parts = Parts(
+        described.arch, names, described.preprocessing, classifier.backbone,
+        classifier.bottleneck, classifier.head.as_linear(),
+    )  # fmt: skip
+    images = _find(source_images, names, described.classes)
+    done = _export(parts, own.replicator, images, None, job)
+    return replace(done, compared_with="the checkpoint's model in PyTorch")
 
 
-def _names(classes: Sequence[str] | StrPath | None, count: int) -> Sequence[str] | None:
-    return read_classes(classes, count) if isinstance(classes, str | os.PathLike) else classes
+def _export_foreign(
+    found: Foreign, classes: Classes | None, source_images: StrPath | None, job: _Job
+) -> Exported:
+    saved = found.class_names or ()
+    names = _names(classes, found.classes, saved)
+    images = _find(source_images, names, saved)
+    if images:
+        found = evidence.settle(found, images, names)
+    if found.doubt:
+        raise CheckpointError(f"{found.doubt}\nLabelled --source-images may also settle it.")
+    notes = found.notes + found.assumed
+    if classes is None and not saved:
+        notes.append(
+            f"The classes are numbered from 0 to {len(names) - 1}. Name them with --classes."
+        )
+    backbone, head = split_head(found.model, found.preprocessing.shape)
+    parts = Parts(found.arch, names, found.preprocessing, backbone, None, head, (*found.assumed,))
+    done = _export(parts, None, images, found, job)
+    return replace(done, notes=notes + done.notes, compared_with=found.origin)
 
 
-def _take_apart(
-    model: nn.Module, arch: str, classes: Sequence[str], preprocessing: Preprocessing
-) -> Parts:
-    backbone, head = split_head(model, preprocessing.shape)
-    return Parts(arch, _checked(classes, head), preprocessing, backbone, None, head)
-
-
-def _checked(classes: Sequence[str], head: nn.Linear) -> tuple[str, ...]:
-    names = tuple(map(str, classes))
-    if head.out_features < 2:
-        raise ExportError("The model has one output. gap-edge needs a logit for each class.")
-    if len(names) != head.out_features:
+def _names(classes: Classes | None, count: int, saved: Sequence[str]) -> tuple[str, ...]:
+    """The names that the user gave, which may rename the `saved` ones but not move them."""
+    if classes is None:
+        return tuple(saved or map(str, range(count)))
+    if isinstance(classes, str | os.PathLike):
+        names = read_classes(classes, count, saved)
+    else:
+        try:
+            names = class_names(
+                classes if isinstance(classes, Mapping) else [*map(str, classes)], saved
+            )
+        except InputError as error:
+            raise InputError(f"classes: {error}") from None
+    if len(names) != count:
         raise InputError(
-            f"There are {len(names)} class names, but the model has {head.out_features} classes. "
+            f"There are {len(names)} class names, but the model has {count} classes. "
             "Give one name for each output, in the model's order."
         )
-    return names
+    places = {name: at for at, name in enumerate(saved)}
+    for at, name in enumerate(names):
+        if places.get(name, at) != at:
+            raise InputError(
+                f"--classes has {name!r} as class {at}, but the checkpoint has it as class "
+                f"{places[name]}. Leave out --classes, or list the names in the checkpoint's order."
+            )
+    return tuple(names)
+
+
+def _find(folder: StrPath | None, names: Sequence[str], saved: Sequence[str]) -> Images:
+    """The folders may still have the names that the model was trained with."""
+    if folder is None:
+        return {}
+    if saved:
+        with suppress(InputError):
+            return find_by_label(folder, saved)
+    return find_by_label(folder, names)
 
 
 def _export(
-    parts: Parts,
-    replicator: Replicator | None,
-    out: Path,
-    source_images: StrPath | None,
-    depth: Depth,
-    crop_and_flip: bool,
-    engine: EngineName,
-    on_progress: OnProgress | None,
+    parts: Parts, replicator: Replicator | None, images: Images, found: Foreign | None, job: _Job
 ) -> Exported:
-    if depth not in DEPTHS or engine not in get_args(EngineName):
-        raise InputError(f"Choose a depth of {DEPTHS} and an engine of {get_args(EngineName)}.")
-    if crop_and_flip and depth != "all":
-        raise InputError("Only a network that learns whole sees new crops. Add --depth all.")
-    if engine == "ort-training":
-        training_api()  # In the wrong environment, fail before the slow part.
     accuracy, notes, skipped = None, [], []
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         posteriors, labels = posteriors_from_head(parts.head)
-        if source_images is not None:
-            images = find_by_label(source_images, parts.classes)
-            real = encode(images, parts.preprocessing, parts.logits, on_progress)
-            accuracy = float((real.values.argmax(1) == real.labels).float().mean())
-            skipped = real.skipped
-            if accuracy < DOUBTFUL_ACCURACY:
+        if images:
+            real = encode(images, parts.preprocessing, parts.logits, job.on_progress)
+            scores = evidence.Scores(real.values.float(), real.labels)
+            evidence.check_order(scores, parts.classes)
+            accuracy, skipped = scores.accuracy, real.skipped
+            if accuracy < evidence.DOUBTFUL_ACCURACY:
                 notes.append(
                     f"The model gets only {accuracy:.1%} of the source images right. "
                     "Check the preprocessing and the order of the classes."
                 )
             absent = ~torch.isin(labels, real.labels)
-            posteriors = torch.cat([real.values.float().softmax(1), posteriors[absent]])
+            posteriors = torch.cat([scores.logits.softmax(1), posteriors[absent]])
             labels = torch.cat([real.labels, labels[absent]])
-        if replicator is None or source_images is not None:
-            replicator = fit_replicator(posteriors, labels, on_progress)
-    try:
-        manifest = assemble(parts, replicator, out, depth, engine, on_progress, crop_and_flip)
-    except NoGradientRule as error:
-        raise ExportError(
-            f"The op {error.op} in the layer {error.layer!r} has no gradient rule. The deepest "
-            f"that works is --depth {_deepest_that_works(parts, replicator, depth, engine)}."
-        ) from error
+        if replicator is None or images:
+            replicator = fit_replicator(posteriors, labels, job.on_progress)
+    with tempfile.TemporaryDirectory() as folder:
+        draft = Path(folder) / "draft.gap"
+        manifest = _assemble(parts, replicator, draft, job)
+        if found is not None:
+            _compare(draft, found)
+        with draft.open("rb") as source, replacing(job.out) as file:
+            shutil.copyfileobj(source, file)
     return Exported(manifest, accuracy, notes, skipped)
 
 
-def _deepest_that_works(
-    parts: Parts, replicator: Replicator, failed: Depth, engine: EngineName
-) -> Depth:
-    if failed == "all":
-        with tempfile.TemporaryDirectory() as folder:
-            try:
-                assemble(parts, replicator, Path(folder) / "trial.gap", "tail", engine)
-            except NoGradientRule:
-                return "bottleneck"
-        return "tail"
+def _compare(draft: Path, found: Foreign) -> None:
+    """`assemble` checks a bundle against its parts. This checks it against the whole, uncut."""
+    with Bundle(draft) as bundle:
+        frame = bundle.manifest.preprocessing
+        model = open_session(
+            b"".join(bundle.graph(MODEL_GRAPH)), session_options(torch.get_num_threads())
+        )
+    mean, std = (torch.tensor(values)[:, None, None] for values in (frame.mean, frame.std))
+    images = (probe_images(3, frame.shape).sigmoid() - mean) / std
+    (logits,) = model.run(["logits"], {"images": images.numpy()})
+    with torch.no_grad():
+        outputs = run(found.original or found.model, centre_crop(images, found.preprocessing.size))
+    if not agrees(outputs, torch.from_numpy(logits)):
+        raise ExportError(
+            f"The bundle does not give the answers of {found.origin}, so it was not written. The "
+            "model must treat each photo of a batch alike, and draw no random numbers."
+        )
+
+
+def _assemble(parts: Parts, replicator: Replicator, draft: Path, job: _Job) -> Manifest:
+    try:
+        return assemble(
+            parts, replicator, draft, job.depth, job.engine, job.on_progress, job.crop_and_flip
+        )
+    except NoGradientRule as error:
+        raise ExportError(
+            f"The op {error.op} in the layer {error.layer!r} has no gradient rule. The deepest "
+            f"that works is --depth {_deepest_that_works(parts, replicator, draft, job)}."
+        ) from error
+
+
+def _deepest_that_works(parts: Parts, replicator: Replicator, draft: Path, job: _Job) -> Depth:
+    if job.depth == "all":
+        with suppress(NoGradientRule):
+            assemble(parts, replicator, draft, "tail", job.engine)
+            return "tail"
     return "bottleneck"

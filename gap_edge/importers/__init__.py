@@ -1,6 +1,7 @@
-"""Checkpoints that gap-edge did not write: torchvision and timm classifiers as people save them."""
+"""Someone else's classifier as an nn.Module, from each kind of file that can hold one."""
 
+from gap_edge.importers.foreign import Foreign
 from gap_edge.importers.reading import read_file
-from gap_edge.importers.restoring import Foreign, restore
+from gap_edge.importers.restoring import examine, restore
 
-__all__ = ["Foreign", "read_file", "restore"]
+__all__ = ["Foreign", "examine", "read_file", "restore"]

@@ -3,14 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from gap_edge.errors import CheckpointError, InputError
+from gap_edge.errors import CheckpointError
 from gap_edge.importers.reading import SAVE_AGAIN
-from gap_edge.userfiles.classes import CLASS_KEYS, class_names
 
 StateDict = dict[str, Tensor]
 
@@ -18,56 +18,86 @@ _MAX_DEPTH = 4
 _WRAPPERS = {"module", "_orig_mod", "_forward_module", "_checkpoint_wrapped_module"}
 _USUAL_WORDS = {"", "state", "dict", "model", "net", "network", "weights", "params", "student"}
 _COPY_WORDS = {"ema", "swa", "avg", "averaged", "shadow", "teacher"}
-_ARCH_KEYS = ("arch", "architecture", "model_name", "model", "backbone")
+_COUNTERS = ("num_batches_tracked", "n_averaged", "total_ops", "total_params")
+_TRAINING_AID = re.compile(
+    r"loss|criteri|metric|acc|confusion|(class|pos)_?weight|epoch|step|best", re.IGNORECASE
+)
+_QUANTIZERS = re.compile(r"fake_quant|activation_post_process|_packed_params|_quantizer\.")
 
 
-def own_weights(checkpoint: object) -> tuple[StateDict, list[str]]:
-    """The model's state dict, less its wrappers' names, and notes on what was left aside."""
+@dataclass(frozen=True)
+class Weights:
+    tensors: StateDict
+    """Less the wrappers' names, and the counters that take no part in what a model computes."""
+    modules: frozenset[str]
+    """The name of each module, with weights or not, which torch.save keeps with a state dict."""
+    notes: list[str]
+
+
+def own_weights(checkpoint: object) -> Weights:
+    """The model's state dict, and notes on what was left aside."""
+    trees: dict[str, frozenset[str]] = {}
     found: dict[str, StateDict] = {}
-    for place, mapping in _mappings(checkpoint):
+    for place, mapping in mappings(checkpoint):
         tensors = {
-            _unwrap(key): value
+            unwrap(key): value
             for key, value in mapping.items()
-            if isinstance(key, str) and isinstance(value, Tensor)
+            if isinstance(key, str) and isinstance(value, Tensor) and not is_counter(key)
         }
-        found |= {
-            name: part for name, part in _split_copies(place, tensors).items() if _has_layers(part)
-        }
+        if any(_QUANTIZERS.search(key) or tensor.is_quantized for key, tensor in tensors.items()):
+            raise CheckpointError(
+                "The checkpoint is quantized, or from quantization-aware training. Give the float "
+                "model that it came from."
+            )
+        for name, part in _split_copies(place, tensors).items():
+            if _has_layers(part):
+                found[name] = part
+                trees[name] = frozenset(map(unwrap, getattr(mapping, "_metadata", ())))
     if not found:
-        if any("_modules" in mapping for _, mapping in _mappings(checkpoint)):
+        if any("_modules" in mapping for _, mapping in mappings(checkpoint)):
             raise CheckpointError(
                 "The checkpoint is a whole pickled model, and loading that would run its code. "
-                + SAVE_AGAIN
+                f"{SAVE_AGAIN} For Ultralytics, give the file of `yolo export format=onnx`."
             )
         raise CheckpointError(f"The checkpoint holds no model weights. {SAVE_AGAIN}")
     chosen = _choose(found)
     others = ", ".join(repr(place) for place in found if place != chosen)
     where = f"the weights under {chosen!r}" if chosen else "the model's own weights"
-    if others:
-        return found[chosen], [f"Using {where}, not those under {others}."]
-    return found[chosen], [f"Using {where}, the only ones there."] if _is_copy(chosen) else []
+    notes = [f"Using {where}, not those under {others}."] if others else []
+    if not others and _is_copy(chosen):
+        notes = [f"Using {where}, the only ones there."]
+    return Weights(found[chosen], trees[chosen], notes)
 
 
-def stated_architectures(checkpoint: object) -> list[str]:
-    """What the saved arguments or hyperparameters call the model."""
-    values = (mapping.get(key) for _, mapping in _mappings(checkpoint) for key in _ARCH_KEYS)
-    return list(dict.fromkeys(value for value in values if isinstance(value, str)))
+def is_counter(key: str) -> bool:
+    return key.endswith(_COUNTERS)
 
 
-def stated_classes(checkpoint: object, count: int) -> list[str] | None:
-    """The class names saved beside the weights, if there is one for each output."""
-    for _, mapping in _mappings(checkpoint):
-        for key in CLASS_KEYS:
-            try:
-                names = class_names(mapping.get(key))
-            except InputError:
-                continue
-            if len(names) == count:
-                return names
-    return None
+def training_aids(tensors: StateDict, prefix: str) -> list[str]:
+    """Those of the tensors left over that serve training alone. Any other may change answers."""
+    owners = {key: key.removeprefix(prefix).partition(".")[0] for key in tensors}
+    # A module with a matrix is a layer, such as the "metric_fc" that is the real head.
+    layers = {owners[key] for key in tensors if _has_layers({key: tensors[key]})}
+    return [k for k in tensors if owners[k] not in layers and _TRAINING_AID.search(owners[k])]
 
 
-def _mappings(checkpoint: object) -> Iterator[tuple[str, Mapping[Any, object]]]:
+def check_values(tensors: StateDict) -> None:
+    if hollow := [key for key, t in tensors.items() if t.is_meta or t.layout != torch.strided]:
+        raise CheckpointError(
+            f"The checkpoint has no dense values for {some(hollow)}. Save it from a plain model."
+        )
+    if broken := [key for key, tensor in tensors.items() if not tensor.float().isfinite().all()]:
+        raise CheckpointError(
+            f"The checkpoint holds NaN or infinite values in {some(broken)}, so its training "
+            "diverged or overflowed half precision. Use an earlier checkpoint."
+        )
+
+
+def some(keys: list[str]) -> str:
+    return keys[0] if len(keys) == 1 else f"{keys[0]} and {len(keys) - 1} more"
+
+
+def mappings(checkpoint: object) -> Iterator[tuple[str, Mapping[Any, object]]]:
     """Each mapping with its dotted place, outermost first. Pickled modules are not entered."""
     level: list[tuple[str, object]] = [("", checkpoint)]
     seen = set()
@@ -86,15 +116,21 @@ def _mappings(checkpoint: object) -> Iterator[tuple[str, Mapping[Any, object]]]:
         level = below
 
 
-def _unwrap(key: str) -> str:
+def unwrap(key: str) -> str:
     return ".".join(part for part in key.split(".") if part not in _WRAPPERS)
 
 
 def _split_copies(place: str, tensors: StateDict) -> dict[str, StateDict]:
-    """Lightning modules keep an EMA or a teacher in the same state dict as the model."""
+    """Lightning modules keep an EMA or a teacher in the same state dict as the model.
+
+    It lies under one name, or each of its keys starts with the like of `ema_`.
+    """
     children: dict[str, StateDict] = defaultdict(dict)
     for key, tensor in tensors.items():
-        children[key.partition(".")[0]][key] = tensor
+        child = key.partition(".")[0]
+        first_word = child.partition("_")[0]
+        is_flat = first_word in _COPY_WORDS and first_word != child
+        children[f"{first_word}_*" if is_flat else child][key] = tensor
     parts: dict[str, StateDict] = defaultdict(dict)
     for child, own in children.items():
         is_model = _is_copy(child) and len(own) > len(tensors) / 5

@@ -2,13 +2,17 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import combinations, pairwise, product
 
-import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from gap_edge.importers.contents import StateDict
 
 _BATCH_NORM = {"weight", "bias", "running_mean", "running_var"}
+_ACTIVATIONS = (nn.ReLU, nn.GELU, nn.SiLU, nn.Hardswish, nn.Tanh, nn.Sigmoid)
+_SCALES = (8, 16, 32, 64)
+_MOST_GAPS = 3
 
 
 @dataclass(frozen=True)
@@ -47,29 +51,57 @@ class SavedHead:
     def outputs(self) -> int:
         return len(list(self.layers.values())[-1]["weight"])
 
-    def build(self) -> tuple[nn.Module, list[str]]:
-        """The head as a module, and notes on what its tensors could not tell."""
-        modules: list[nn.Module] = []
-        last_position, activation_due = None, False
-        for name, layer in self.layers.items():
-            position = _position(name)
-            adjacent = last_position is not None and position == last_position + 1
-            if activation_due and not adjacent:
-                modules.append(nn.ReLU())
-                activation_due = False
-            modules.append(_linear(layer) if _is_linear(layer) else _batch_norm(layer))
-            last_position, activation_due = position, activation_due or _is_linear(layer)
-        notes = []
-        if any(isinstance(module, nn.ReLU) for module in modules):
-            notes.append(
-                f"The head is taken to be {', '.join(type(m).__name__ for m in modules)}. A "
-                "checkpoint does not record activations: if yours was not ReLU, export the model "
-                "from Python."
-            )
-        if self.outputs == 1:
-            notes.append("The model has one output, which is read as a sigmoid for class 1 of 2.")
-            modules[-1] = _linear(_as_two_classes(list(self.layers.values())[-1]))
-        return modules[0] if len(modules) == 1 else nn.Sequential(*modules), notes
+    @property
+    def gaps(self) -> list[str]:
+        """The layers after which there is room for one without weights, such as an activation."""
+        return [
+            name
+            for name, following in pairwise(self.layers)
+            if (at := _position(name)) is None or _position(following) != at + 1
+        ]
+
+    def doubt(self) -> str | None:
+        """What the tensors leave open."""
+        if self.gaps:
+            return f"does not record which activation follows {self.gaps[0]}, if any"
+        if "bias" not in (last := list(self.layers.items())[-1])[1]:
+            return f"has no bias in {last[0]}, which may be a linear head or a cosine one"
+        return None
+
+    def readings(self) -> dict[str, nn.Module]:
+        """The usual heads that have these tensors, each under its description."""
+        built = {
+            name: _linear(layer) if _is_linear(layer) else _batch_norm(layer)
+            for name, layer in self.layers.items()
+        }
+        gaps = self.gaps
+        counts = range(len(gaps), 0, -1) if len(gaps) <= _MOST_GAPS else [len(gaps)]
+        places = [chosen for count in counts for chosen in combinations(gaps, count)]
+        heads: list[list[nn.Module]] = []
+        for activation, chosen in [*product(_ACTIVATIONS, places), (nn.Identity, ())]:
+            heads.append([])
+            for name, module in built.items():
+                heads[-1] += [module, activation()] if name in chosen else [module]
+        last = heads[0][-1]
+        if isinstance(last, nn.Linear) and last.bias is None:
+            heads += [[*head[:-1], _Cosine(last, scale)] for head in heads for scale in _SCALES]
+        return {
+            ", ".join(map(_describe, head)): head[0] if len(head) == 1 else nn.Sequential(*head)
+            for head in heads
+        }
+
+
+class _Cosine(nn.Module):
+    def __init__(self, linear: nn.Linear, scale: float) -> None:
+        super().__init__()
+        self.weight, self.scale = linear.weight, scale
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.scale * F.linear(F.normalize(features), F.normalize(self.weight))
+
+
+def _describe(module: nn.Module) -> str:
+    return f"{module.scale} x cosine" if isinstance(module, _Cosine) else type(module).__name__
 
 
 def _position(name: str) -> int | None:
@@ -92,8 +124,3 @@ def _batch_norm(layer: StateDict) -> nn.Module:
     norm = nn.BatchNorm1d(len(layer["weight"]))
     norm.load_state_dict(layer)
     return norm
-
-
-def _as_two_classes(layer: StateDict) -> dict[str, Tensor]:
-    """softmax(-z / 2, z / 2) is (1 - sigmoid(z), sigmoid(z))."""
-    return {role: torch.cat([-tensor, tensor]).float() / 2 for role, tensor in layer.items()}

@@ -3,16 +3,10 @@
 import re
 from dataclasses import dataclass
 
-from torch import Tensor
-
-from gap_edge.importers.contents import StateDict
+from gap_edge.importers.contents import StateDict, some, training_aids
 from gap_edge.importers.heads import SavedHead
-from gap_edge.importers.outline import outline
+from gap_edge.importers.outline import Variant, outline
 from gap_edge.models.architectures import AUXILIARY_HEADS, Architecture
-
-# Step counters and profilers' tallies, which take no part in what a model computes.
-_COUNTERS = ("num_batches_tracked", "n_averaged", "total_ops", "total_params")
-_TRAINING_AID = re.compile(r"loss|criteri|metric|acc|confusion|(class|pos)_?weight", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -20,6 +14,9 @@ class Match:
     """How a state dict's tensors fill an architecture. It fits if there are no faults."""
 
     architecture: Architecture
+    variant: Variant
+    prefix: str
+    channels: int
     body: StateDict
     head_site: str
     head: SavedHead | None
@@ -37,35 +34,36 @@ class Match:
         return "; ".join(f"it {verb} {some(keys)}" for verb, keys in kinds.items() if keys)
 
 
-def match(architecture: Architecture, tensors: StateDict) -> Match:
+def match(architecture: Architecture, variant: Variant, tensors: StateDict) -> Match:
     """The best match, wherever in a wrapper the model lies and whatever head it was given."""
-    tensors = {key: tensor for key, tensor in tensors.items() if not key.endswith(_COUNTERS)}
-    expected = outline(architecture)
+    expected = outline(architecture, variant)
     first = next(iter(expected.shapes))
     prefixes = [key.removesuffix(first) for key in tensors if f".{key}".endswith(f".{first}")]
     matches = (
-        _match_at(architecture, tensors, prefix, site)
+        _match_at(architecture, variant, tensors, prefix, site)
         for prefix in sorted(prefixes, key=len)[:4] or [""]
         for site in expected.head_sites
     )
     return min(matches, key=lambda candidate: candidate.faults)
 
 
-def some(keys: list[str]) -> str:
-    return keys[0] if len(keys) == 1 else f"{keys[0]} and {len(keys) - 1} more"
-
-
-def _match_at(architecture: Architecture, tensors: StateDict, prefix: str, site: str) -> Match:
-    expected = outline(architecture)
+def _match_at(
+    architecture: Architecture, variant: Variant, tensors: StateDict, prefix: str, site: str
+) -> Match:
+    expected = outline(architecture, variant)
     shapes = {
-        key: shape
-        for key, shape in expected.shapes.items()
-        if not key.startswith(f"{site}.") and not key.endswith(_COUNTERS)
+        key: shape for key, shape in expected.shapes.items() if not key.startswith(f"{site}.")
     }
     body = {key: tensors[prefix + key] for key in shapes if prefix + key in tensors}
+    first, channels = f"{expected.first_convolution}.weight", 3
+    if first in body and body[first].ndim == 4:
+        channels = body[first].shape[1]
+        shapes[first] = (shapes[first][0], channels, *shapes[first][2:])
     placed = {prefix + key for key in body}
-    ignored = [key for key in tensors if key not in placed and _is_aid(key, prefix, tensors[key])]
-    rest = {key: tensors[key] for key in tensors if key not in placed and key not in ignored}
+    rest = {key: tensor for key, tensor in tensors.items() if key not in placed}
+    ignored = [key for key in rest if key.removeprefix(prefix).startswith(AUXILIARY_HEADS)]
+    ignored += training_aids(rest, prefix)
+    rest = {key: tensor for key, tensor in rest.items() if key not in ignored}
 
     # A wrapper may keep the head beside a backbone that has none.
     in_place = {key: tensor for key, tensor in rest.items() if key.startswith(f"{prefix}{site}.")}
@@ -76,6 +74,9 @@ def _match_at(architecture: Architecture, tensors: StateDict, prefix: str, site:
         missing.append(f"a head of linear layers on {expected.head_sites[site]} features ({site})")
     return Match(
         architecture,
+        variant,
+        prefix,
+        channels,
         body,
         site,
         head,
@@ -88,16 +89,6 @@ def _match_at(architecture: Architecture, tensors: StateDict, prefix: str, site:
             if tensor.shape != shapes[key]
         ],
     )
-
-
-def _is_aid(key: str, prefix: str, tensor: Tensor) -> bool:
-    """Whether a tensor serves training alone. Any other may change the model's answers."""
-    if key.removeprefix(prefix).startswith(AUXILIARY_HEADS):
-        return True
-    if key.endswith("weight") and tensor.ndim > 1:
-        return False  # a layer, such as the "metric_fc" that is the real head
-    owner = key.removeprefix(prefix).partition(".")[0]
-    return _TRAINING_AID.search(owner) is not None or (tensor.ndim == 0 and "." not in key)
 
 
 def _one_module(tensors: StateDict) -> bool:

@@ -1,16 +1,21 @@
 """An architecture's keys and shapes, found without allocating or initialising its weights."""
 
 import functools
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import timm
 import torch
 from torch import nn
 from torch.overrides import TorchFunctionMode
 
 from gap_edge.errors import CheckpointError
+from gap_edge.importers.contents import is_counter
+from gap_edge.importers.foreign import WRITE_MODEL_PY
 from gap_edge.models.architectures import Architecture
+from gap_edge.surgery.capture import first_line
 
 
 @dataclass(frozen=True)
@@ -18,12 +23,55 @@ class Outline:
     shapes: dict[str, tuple[int, ...]]
     head_sites: dict[str, int]
     """The modules that people replace with their own head, and the features that enter each."""
+    modules: frozenset[str]
+    first_convolution: str | None
+
+
+@dataclass(frozen=True)
+class Variant:
+    """How a checkpoint's model departs from its architecture's defaults."""
+
+    size: tuple[int, int] | None = None
+    timm_options: tuple[tuple[str, Any], ...] | None = None
+    """Set if timm's training script or hub wrote the checkpoint."""
+
+    @classmethod
+    def of(cls, arguments: Mapping[Any, Any], size: tuple[int, int] | None) -> "Variant":
+        if "gp" not in arguments:
+            return cls(size)
+        options = {"global_pool": arguments["gp"], **(arguments.get("model_kwargs") or {})}
+        # The checkpoint is not to name other files, or ask for downloads.
+        kept = (
+            (key, tuple(value) if isinstance(value, list) else value)
+            for key, value in options.items()
+            if value is not None and not re.search("pretrained|path|_dir|num_classes", str(key))
+        )
+        return cls(size, tuple(kept))
+
+    def __hash__(self) -> int:
+        return hash(repr(self))
+
+    def build(self, architecture: Architecture, classes: int) -> nn.Module:
+        options: dict[str, Any] = dict(self.timm_options or ())
+        if self.size and architecture.library == "timm":
+            config = timm.get_pretrained_cfg(architecture.name)
+            if config and config.fixed_input_size:
+                options.setdefault("img_size", self.size)
+        elif self.size and architecture.name.startswith("vit_"):
+            options["image_size"] = self.size[0]
+        try:
+            return architecture.build(classes, **options)
+        except Exception as error:  # Each model checks its options in its own way.
+            raise CheckpointError(
+                f"{architecture} cannot be built with {options}: {first_line(error)}. "
+                + WRITE_MODEL_PY
+            ) from error
 
 
 @functools.cache
-def outline(architecture: Architecture) -> Outline:
-    with torch.random.fork_rng(devices=[]), _Weightless():
-        model = architecture.build(classes=2)
+def outline(architecture: Architecture, variant: Variant) -> Outline:
+    with _Weightless():
+        model = variant.build(architecture, classes=2)
     linears = {name: m for name, m in model.named_modules() if isinstance(m, nn.Linear)}
     heads = [name for name, linear in linears.items() if linear.out_features == 2]
     if not heads:
@@ -34,7 +82,14 @@ def outline(architecture: Architecture) -> Outline:
     parent = heads[-1].rpartition(".")[0]
     if architecture.library == "torchvision" and parent in ("classifier", "heads"):
         sites[parent] = next(m.in_features for n, m in linears.items() if n.startswith(parent))
-    return Outline({key: tuple(t.shape) for key, t in model.state_dict().items()}, sites)
+    shapes = {key: tuple(t.shape) for key, t in model.state_dict().items() if not is_counter(key)}
+    return Outline(shapes, sites, frozenset(dict(model.named_modules())), first_convolution(model))
+
+
+def first_convolution(model: nn.Module) -> str | None:
+    """The name of the layer that takes the photo's channels."""
+    layers = (name for name, layer in model.named_modules() if isinstance(layer, nn.Conv2d))
+    return next(layers, None)
 
 
 class _Weightless(TorchFunctionMode):

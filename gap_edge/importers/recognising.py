@@ -1,11 +1,14 @@
 """Tell which architecture a state dict belongs to."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 from gap_edge.errors import CheckpointError, InputError
 from gap_edge.importers.contents import StateDict
+from gap_edge.importers.foreign import WRITE_MODEL_PY
 from gap_edge.importers.matching import Match, match
-from gap_edge.models.architectures import Architecture, lookup
+from gap_edge.importers.outline import Variant
+from gap_edge.models.architectures import lookup
 
 
 def _each(pattern: str, *variants: object) -> list[str]:
@@ -16,6 +19,7 @@ _RESNEXTS = ["resnext50_32x4d", "resnext101_32x8d", "wide_resnet50_2", "wide_res
 _REGNET_SIZES = ("400mf", "800mf", "1_6gf", "3_2gf")
 _TIMM_MOBILENETS = _each("mobilenetv3_{}", "large_100", "large_075", "small_100", "small_075")
 _TIMM_EFFICIENTNETS = _each("efficientnet_{}", "b0", "b1", "b2", "b3", "b4", "lite0")
+_OTHERWISE = f"Is it a model that you changed, or wrote yourself? {WRITE_MODEL_PY}"
 _VIT_SIZES = ("tiny", "small", "base")
 
 # A key that marks a family, and its members. Only a marked family's members are built. timm's
@@ -61,60 +65,80 @@ FAMILIES = {
     ],
 }
 
-_FROM_PYTHON = "If you changed the model's layers or wrote it yourself, export it from Python."
+
+def named(arch: str, variant: Variant, tensors: StateDict) -> Match:
+    """The best match with an architecture of this name, in the library that the variant is for."""
+    architectures = lookup(arch)
+    if variant.timm_options is not None and "/" not in arch:
+        architectures = architectures[-1:]
+    matches = [match(each, variant, tensors) for each in architectures]
+    return min(matches, key=lambda found: found.faults)
 
 
-def as_named(arch: str, tensors: StateDict) -> Match:
+def as_stated(names: Iterable[str], variant: Variant, tensors: StateDict) -> Match | None:
+    """The match with the first of a checkpoint's names for its model that fits."""
+    for name in names:
+        with suppress(InputError, CheckpointError):
+            if not (found := named(name, variant, tensors)).faults:
+                return found
+    return None
+
+
+def as_named(arch: str, variant: Variant, tensors: StateDict) -> Match:
     """The match with the architecture that the user named."""
-    best = _best(lookup(arch), tensors)
+    best = named(arch, variant, tensors)
     if not best.faults:
         return best
-    fitting = [found for found in _family_matches(tensors) if not found.faults]
-    remedy = f"It fits {_choices(fitting)}." if fitting else f"Check --arch. {_FROM_PYTHON}"
-    raise CheckpointError(f"The checkpoint is not a {arch}: {best.explain()}. {remedy}")
+    fitting = [found for found in _family_matches(variant, tensors) if not found.faults]
+    remedy = f"It fits {choices(fitting)}." if fitting else _remedy(best, tensors)
+    raise CheckpointError(f"The checkpoint is not a {arch}: {_clue(best, tensors)}. {remedy}")
 
 
-def recognise(tensors: StateDict, stated: Iterable[str]) -> Match:
-    """The match with a name that the checkpoint states, or else the one common model that fits."""
-    for name in stated:
-        try:
-            best = _best(lookup(name), tensors)
-        except (InputError, CheckpointError):
-            continue
-        if not best.faults:
-            return best
-    matches = _family_matches(tensors)
-    fitting = [found for found in matches if not found.faults]
-    if len(fitting) == 1:
-        return fitting[0]
-    if fitting:
-        raise CheckpointError(
-            "The checkpoint fits several architectures, which differ in what they compute or in "
-            f"their preprocessing. Say which it is with {_choices(fitting)}."
-        )
+def recognise(variant: Variant, tensors: StateDict) -> list[Match]:
+    """The common models that fit, of which there is at least one."""
+    matches = _family_matches(variant, tensors)
+    if fitting := [found for found in matches if not found.faults]:
+        return fitting
     nearest = min(matches, key=lambda found: found.faults, default=None)
-    if nearest and nearest.faults < len(tensors) / 2:
-        clue = f"It is close to {nearest.architecture}, but {nearest.explain()}"
-    else:
-        clue = f"Its keys start with {', '.join(list(tensors)[:2])}"
+    like = (
+        f"It is close to {nearest.architecture}, but" if _is_near(nearest) and nearest else "Here"
+    )
     raise CheckpointError(
-        f"The checkpoint's architecture is not recognised. {clue}. If it is a torchvision or timm "
-        f"model, name it with --arch. {_FROM_PYTHON}"
+        f"The checkpoint's architecture is not recognised. {like} {_clue(nearest, tensors)}. If it "
+        f"is a torchvision or timm model, name it with --arch. {_remedy(nearest, tensors)}"
     )
 
 
-def _family_matches(tensors: StateDict) -> list[Match]:
-    return [
-        match(lookup(name)[0], tensors)
-        for mark, names in FAMILIES.items()
-        if any(f".{key}".endswith(f".{mark}") for key in tensors)
-        for name in names
-    ]
-
-
-def _best(architectures: list[Architecture], tensors: StateDict) -> Match:
-    return min((match(each, tensors) for each in architectures), key=lambda found: found.faults)
-
-
-def _choices(matches: list[Match]) -> str:
+def choices(matches: list[Match]) -> str:
     return " or ".join(f"--arch {found.architecture}" for found in matches)
+
+
+def _family_matches(variant: Variant, tensors: StateDict) -> list[Match]:
+    matches = []
+    for mark, names in FAMILIES.items():
+        for name in names if any(f".{key}".endswith(f".{mark}") for key in tensors) else ():
+            with suppress(CheckpointError):  # It cannot be built at this size, say.
+                architecture = lookup(name)[0 if variant.timm_options is None else -1]
+                matches.append(match(architecture, variant, tensors))
+    return matches
+
+
+def _is_near(found: Match | None) -> bool:
+    """Whether its faults say more than that a few names happen to be alike."""
+    return found is not None and len(found.body) > len(found.missing)
+
+
+def _clue(found: Match | None, tensors: StateDict) -> str:
+    if found and _is_near(found):
+        return found.explain()
+    numbered = all(key.partition(".")[0].isdecimal() for key in tensors)
+    form = ", as those of an nn.Sequential do" if numbered else ""
+    return f"its keys start with {', '.join(list(tensors)[:2])}{form}"
+
+
+def _remedy(found: Match | None, tensors: StateDict) -> str:
+    if found and found.misshapen and all("pos_emb" in fault for fault in found.misshapen):
+        return "It was trained on images of another size. State that size with --preprocess."
+    if any(".embeddings." in key or ".embedder." in key for key in tensors):
+        return f"For a Hugging Face model, give the folder of save_pretrained. {_OTHERWISE}"
+    return _OTHERWISE

@@ -5,7 +5,7 @@ import os
 import re
 import reprlib
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -68,7 +68,8 @@ def changed(defaults: Preprocessing, settings: Mapping[str, Any]) -> Preprocessi
 
 
 def _pairs(text: str) -> list[tuple[str, str]]:
-    for parse in [plain.literal] if text.lstrip().startswith("{") else [tomllib.loads, _yaml]:
+    parsers: list[Callable[[str], object]] = [tomllib.loads, _yaml]
+    for parse in [plain.literal] if text.lstrip().startswith("{") else parsers:
         with suppress(tomllib.TOMLDecodeError, yaml.YAMLError, RecursionError):
             if isinstance(value := parse(text), Mapping):
                 return list(_flattened(value))

@@ -5,6 +5,7 @@ import math
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from gap_edge.errors import InputError
 from gap_edge.photos.names import loose_name, match_classes
@@ -56,11 +57,11 @@ def _tables(lines: list[str]) -> Iterator[plain.Table]:
         yield [[item] for item in whole]
 
 
-def _rows(value: object) -> plain.Table:
+def _rows(value: Any) -> plain.Table:
     if isinstance(value, Mapping) and len(value) == 1:
         inner = next(iter(value.values()))
         value = inner if isinstance(inner, Mapping | list) else value
-    items = list(value.items()) if isinstance(value, Mapping) else value
+    items: Any = list(value.items()) if isinstance(value, Mapping) else value
     items = list(items) if isinstance(items, list | tuple | set) else [items]
     if items and all(isinstance(item, Mapping) for item in items):
         items = [list(items[0]), *([item.get(key) for key in items[0]] for item in items)]
@@ -110,7 +111,7 @@ def _readings(table: plain.Table, at: int, classes: Sequence[str]) -> Iterator[d
 def _without_titles(table: plain.Table, at: int, known: set[str]) -> tuple[list[str], plain.Table]:
     """The row above the list, and the list, which keeps a class whose spelling is amiss."""
     names = [loose_name(name) for name in plain.column(table[: plain.MOST_TITLE_LINES + 1], at)]
-    weighted, start = any(map(is_weight, table[-1:] and table[-1])) and len(table[-1]) > 1, 0
+    weighted, start = any(len(row) > 1 and any(map(is_weight, row)) for row in table[-1:]), 0
     for index, (name, row) in enumerate(zip(names, table, strict=False)):
         if name in known:
             break
