@@ -17,6 +17,8 @@ export interface Runtime {
 }
 
 const OUTPUT = "out/";
+const MEMORY = "If memory is short, use a smaller batch or export with a shallower --depth.";
+const HALF_FLOATS = "This bundle needs float16, which some runtimes lack. Export it again.";
 const OPTIONS: InferenceSession.SessionOptions = {
   // An arena for each of a dozen sessions would add up their peaks.
   enableCpuMemArena: false,
@@ -56,9 +58,9 @@ export class Engine {
           { cause: error },
         );
       }
+      const remedy = this.bundle.manifest.activation.dtype === "float16" ? HALF_FLOATS : MEMORY;
       throw new BundleError(
-        `ONNX Runtime cannot run the graph "${graph}": ${messageOf(error)}. If memory is short, ` +
-          "use a smaller batch or export with a shallower --depth.",
+        `ONNX Runtime cannot run the graph "${graph}": ${messageOf(error)}. ${remedy}`,
       );
     }
   }

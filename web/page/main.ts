@@ -44,7 +44,8 @@ byId("corrections-clear").onclick = () => {
   act("error", () => choose({ corrections: undefined }));
 };
 byId("start").onclick = byId("again").onclick = () => act("error", adapt);
-byId("stop").onclick = () => running?.abort();
+// Stop takes the place of Adapt, so it must not take the second half of a double click.
+byId("stop").onclick = ({ detail }) => detail < 2 && running?.abort();
 byId("erase").onclick = () => {
   if (!confirm("Erase the bundle, the photos and the model that this browser keeps?")) return;
   running?.abort();

@@ -96,6 +96,6 @@ function update(tile: HTMLElement, photo: Labelled, storage: Storage, onCorrect:
   const name = correction === OTHER ? "None of these" : (correction ?? "");
   nameIn(tile.querySelector(".corrected .label")!, name);
   button.hidden = !thumbnail || !bundle?.methods[method]?.takesLabels;
-  button.ariaLabel = `Correct ${photo.name}`;
+  button.ariaLabel = `Change label of ${photo.name}`;
   button.onclick = () => onCorrect(photo, image.src);
 }
