@@ -77,6 +77,7 @@ def _bundle(path: Path, timed: bool) -> Facts:
 
 def _model(path: Path) -> Facts:
     model = Classifier(path).model
+    terminal.warn(model.warning)
     with model.path.open("rb") as file:
         facts: Facts = {
             "kind": "model",

@@ -65,8 +65,7 @@ class Scores:
 
         Larger logits alone lower the loss, so the classes must also lie further apart without them.
         """
-        own, others = self.losses, other.losses
-        fits_better = bool(2 * own.mean() < others.mean()) and _is_sure(others - own)
+        fits_better = bool(2 * self.losses.mean() < other.losses.mean())
         return self.accuracy >= max(other.accuracy, DOUBTFUL_ACCURACY) and (
             self.is_far_more_accurate(other)
             or (fits_better and _is_sure(self._margins() - other._margins()))

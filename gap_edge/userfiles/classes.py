@@ -69,7 +69,9 @@ def _from_lines(lines: list[str], count: int | None, saved: Sequence[str]) -> li
     if broken := [name for name in names if name.count("[") != name.count("]")]:
         raise InputError(f"{broken[0]!r:.60} looks like part of a list. {_AS_LIST}")
     top = enumerate(names[: plain.MOST_TITLE_LINES], 1)
-    starts = [at for at, name in top if plain.is_heading(name) and not name[0].isdecimal()]
+    starts = [
+        at for at, name in top if plain.is_heading(name) and not re.match(r"\d|.*[,;\t]", name)
+    ]
     start = next((at for at in (0, *starts) if len(names) - at == count), 0)
     names = names[start if count else 1 in starts :]
     for at, pattern in enumerate(_SPACED):

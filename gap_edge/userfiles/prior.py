@@ -109,7 +109,7 @@ def _readings(table: plain.Table, at: int, classes: Sequence[str]) -> Iterator[d
 
 
 def _without_titles(table: plain.Table, at: int, known: set[str]) -> tuple[list[str], plain.Table]:
-    """The row above the list, and the list, which keeps a class whose spelling is amiss."""
+    """The heading, and the list, which keeps a class whose spelling is amiss."""
     names = [loose_name(name) for name in plain.column(table[: plain.MOST_TITLE_LINES + 1], at)]
     weighted, start = any(len(row) > 1 and any(map(is_weight, row)) for row in table[-1:]), 0
     for index, (name, row) in enumerate(zip(names, table, strict=False)):
@@ -121,4 +121,5 @@ def _without_titles(table: plain.Table, at: int, known: set[str]) -> tuple[list[
             is_title and start == index
         ):
             start = index + 1
-    return table[start - 1] if start else [], table[start:]
+    headings = [row for row in table[:start] if any(map(plain.is_heading, row))]
+    return headings[-1] if headings else [], table[start:]

@@ -115,6 +115,7 @@ def test_folders_named_by_number_keep_imagefolders_order(saved):
         ("0,n01,mug\n1,n02,bike\n2,n03,pen", r"could mean \['n01', .* or \['mug', "),
         ("id,name,label\n0,mug,2\n1,bike,0\n2,pen,1", "could mean"),
         ("background\nmug\nbike\npen", "4 classes"),
+        ("id,name\n0,\n1,\n2,", "4 classes"),
         ("[mug, bike, pen]", "part of a list"),
         ("{'mug', 'bike', 'pen'}", "no list"),
         ("[" * 5000, "nested too deeply"),

@@ -19,6 +19,7 @@ CLASSES = ["mug", "back_pack", "pen", "room 12", "room 14", "3", "7", "total"]
         "      3 mug\n      1 back pack\n",
         "Seen in May\n\nLabel,Share (%)\nmug,75\nback pack,25\n",
         ",class,count,note\n0,mug,30,red\n1,back pack,10,worn\n",
+        "class,count\n,-\nmug,30\nback pack,10\n",
         "class,count,note\nmug,30,red\nback pack,10,\n",
         "| class | share |\n| --- | --- |\n| mug | 3 |\n| back pack | 1 |\n",
         'sep=,\n"mug","1,500,000"\n"back pack","500,000"\n',
