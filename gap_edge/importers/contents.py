@@ -76,8 +76,10 @@ def is_counter(key: str) -> bool:
 def training_aids(tensors: StateDict, prefix: str) -> list[str]:
     """Those of the tensors left over that serve training alone. Any other may change answers."""
     owners = {key: key.removeprefix(prefix).partition(".")[0] for key in tensors}
-    # A module with a matrix is a layer, such as the "metric_fc" that is the real head.
-    layers = {owners[key] for key in tensors if _has_layers({key: tensors[key]})}
+    # A module with a matrix or statistics is a layer, as a head called "metric_fc" is.
+    layers = {
+        owners[key] for key in tensors if _has_layers({key: tensors[key]}) or "running_" in key
+    }
     return [k for k in tensors if owners[k] not in layers and _TRAINING_AID.search(owners[k])]
 
 

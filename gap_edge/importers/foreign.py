@@ -59,7 +59,7 @@ class Foreign:
             if not _same(kept[name] or own.size, settings[name] or own.size):
                 raise InputError(
                     f"--preprocess gives {name} as {settings[name]}, but the checkpoint states "
-                    f"{kept[name] or own.size}. Leave {name} out of that file."
+                    f"{kept[name] or own.size}. Leave {name} out, or save the weights alone."
                 )
         guessed = [
             name for name in ("size", "fit", "mean", "std") if name not in {*kept, *settings}

@@ -12,7 +12,7 @@ from PIL import Image
 
 from gap_edge.errors import CheckpointError, InputError, MissingDependencyError
 from gap_edge.importers import contents, statements
-from gap_edge.importers.foreign import ALL_SETTINGS, Foreign, for_channels
+from gap_edge.importers.foreign import ALL_SETTINGS, WRITE_MODEL_PY, Foreign, for_channels
 from gap_edge.importers.outline import Variant
 from gap_edge.importers.own_code import load_strictly
 from gap_edge.importers.reading import read_file
@@ -92,6 +92,13 @@ def _transformers(folder: Path, config: Mapping[str, Any]) -> Foreign:
         raise CheckpointError(
             f"{folder} lacks {contents.some(missing)}, so it is no trained classifier. Give the "
             "folder of a model that was fine-tuned for image classification."
+        )
+    if type(model).__name__ not in (
+        saved_as := config.get("architectures") or [type(model).__name__]
+    ):
+        raise CheckpointError(
+            f"{folder} was saved from a {saved_as[0]}, which transformers does not have. Give its "
+            f"file of weights instead. {WRITE_MODEL_PY}"
         )
     model = model.float().eval()
     contents.check_values(dict(model.named_parameters()))

@@ -65,7 +65,9 @@ def load_strictly(model: nn.Module, tensors: contents.StateDict, name: str) -> l
             "was trained."
         )
     # Masks may rightly hold infinities.
-    contents.check_values({key: placed[key] for key, _ in model.named_parameters()})
+    contents.check_values(
+        {key: placed[key] for key in placed.keys() & dict(model.named_parameters())}
+    )
     model.load_state_dict(own | placed)
     return [f"Left out {contents.some(aids)}, as serving training alone."] if aids else []
 

@@ -10,7 +10,7 @@ from gap_edge.errors import CheckpointError, InputError
 from gap_edge.importers.contents import mappings
 from gap_edge.photos import Preprocessing
 from gap_edge.userfiles.classes import CLASS_KEYS, class_names
-from gap_edge.userfiles.preprocessing import changed
+from gap_edge.userfiles.preprocessing import changed, on_unit_scale
 
 _ARCH_KEYS = ("arch", "architecture", "model_name", "model", "backbone")
 _ARGUMENT_KEYS = ("args", "hyper_parameters")
@@ -61,10 +61,11 @@ def preprocessing(
 ) -> tuple[Preprocessing, frozenset[str]]:
     """The defaults as the arguments change them, and the settings that those state."""
     stated = _settings(arguments)
-    settings: dict[str, Any] = {
+    normalisation = {
         name: tuple(stated[name]) if isinstance(stated[name], list) else (stated[name],)
         for name in stated.keys() & {"mean", "std"}
     }
+    settings: dict[str, Any] = {}
     if stated.get("interpolation") not in (None, "random"):
         settings["interpolation"] = stated["interpolation"]
     if "crop_mode" in stated:
@@ -80,7 +81,9 @@ def preprocessing(
         frame = height if height == width else (height, width)
         settings["resize"] = stated.get("val_resize_size", frame)
     try:
-        return changed(defaults, settings), frozenset(names)
+        return changed(defaults, settings | on_unit_scale(normalisation)), frozenset(
+            {*names, *normalisation}
+        )
     except InputError as error:
         raise CheckpointError(
             f"The checkpoint's saved arguments make no preprocessing. {error} Save its weights "

@@ -162,6 +162,11 @@ def _normalisation(stated: Mapping[str, str]) -> dict[str, Any]:
         # A comma between digits is a decimal mark if it is the only mark in that number.
         text = re.sub(r"(?<![\d.,])(\d+),(\d+)(?![\d.]|,\d)", r"\1.\2", stated[name])
         values[name] = _numbers(name, text)
+    return on_unit_scale(values)
+
+
+def on_unit_scale(values: dict[str, Any]) -> dict[str, Any]:
+    """A mean and std for pixels from 0 to 1, even if they are given for 0 to 255."""
     mean, std = values.get("mean", ()), values.get("std", ())
     if max(mean, default=0) <= 1 and max(std, default=0) <= 10:
         return values

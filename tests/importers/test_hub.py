@@ -56,6 +56,16 @@ def test_a_backbone_is_not_given_a_random_head(tmp_path):
         restore(read_file(tmp_path))
 
 
+def test_a_subclass_is_not_taken_for_its_parent(tmp_path):
+    class Ours(transformers.ViTForImageClassification):
+        pass
+
+    vit(Ours).save_pretrained(tmp_path)
+    PROCESSORS["stretch"]().save_pretrained(tmp_path)
+    with pytest.raises(CheckpointError, match="saved from a Ours"):
+        restore(read_file(tmp_path))
+
+
 def test_code_in_a_folder_does_not_run(tmp_path):
     (tmp_path / "custom.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     classes = {"AutoConfig": "custom.C", "AutoModelForImageClassification": "custom.M"}

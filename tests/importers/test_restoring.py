@@ -269,6 +269,12 @@ def test_timms_arguments_are_obeyed_and_may_not_be_contradicted(tmp_path):
         examine(saved, "resnetblur18", {})
 
 
+def test_a_saved_mean_may_be_for_pixels_up_to_255():
+    saved = {"state_dict": weights(), "hyper_parameters": {"mean": [51, 51, 51], "std": 127.5}}
+    found = restore(saved, SMALL).preprocessing
+    assert (found.mean, found.std) == ((0.2,) * 3, (0.5,) * 3)
+
+
 def test_a_first_layer_of_one_channel_takes_grey_photos():
     model = copy.deepcopy(trained(SMALL))
     model.conv1[0] = nn.Conv2d(1, 24, 3, 2, 1, bias=False)
