@@ -126,7 +126,7 @@ class Intake:
             message += (
                 f" {unusable:,} frames were added {OTHER_BUNDLE}, so this one cannot use them."
             )
-        return message
+        return " ".join([message, *self._space.notes])
 
 
 def labels_digest(roll: Roll) -> str:

@@ -214,7 +214,7 @@ class Job:
 
     def _learn(self) -> Iterator[Progress]:
         space, plan, labelled = self._space, self._plan, self._labelled()
-        bundle, in_use = space.bundle, space.output.start_from(space.bundle)
+        bundle, in_use = space.bundle, self._in_use or space.output.start_from(space.bundle)
         self._loop = loop = Loop(
             plan.method,
             bundle.manifest.draws,

@@ -17,7 +17,7 @@ from gap_edge.runtime.folder.output import OutputFolder
 from gap_edge.runtime.plan import plan_for
 from gap_edge.runtime.roll.cache import Cache, row_name
 from gap_edge.runtime.roll.encoder import Encoder
-from gap_edge.runtime.roll.frames import Frames
+from gap_edge.runtime.roll.frames import Frames, frame_key
 from gap_edge.runtime.roll.items import FRAME, STREAM, Item, digest
 from gap_edge.runtime.roll.migration import carry_over_frames
 from gap_edge.runtime.roll.places import cache_folder, frames_folder
@@ -54,12 +54,12 @@ class Workspace:
         with closing(self.encoder.encode(read)) as activations:
             results = enumerate(zip(named, activations, strict=True), first)
             while batch := list(islice(results, FRAMES_AT_ONCE)):
-                frames = []
+                frames = {}
                 for index, (photo, values) in batch:
                     if isinstance(values, PhotoError):
                         skipped.append(Skipped.of(name_of(photo, index), values))
                     else:
-                        frames.append(values.tobytes())
+                        frames[frame_key(photo, values.tobytes())] = values.tobytes()
                 self.frames.add(frames, self.plan.max_images, self._pinned_frames)
         return skipped
 

@@ -18,7 +18,7 @@ from gap_edge.exporters import api
 from gap_edge.runtime.folder.output import OutputFolder
 from gap_edge.runtime.folder.verified import read_model
 from tests.pinned.support import EXPECTED, FIRST, PHOTOS, copy_first, labels
-from tests.runtime.support import flip, overwrite
+from tests.runtime.support import flip, graphs_remembered, overwrite
 
 NAMES = {
     "gap_edge:adapt": "images bundle out settings max_seconds on_progress cancel",
@@ -68,7 +68,8 @@ OPTIONS = {
 
 @pytest.fixture
 def device(tmp_path):
-    return copy_first(tmp_path / "device")
+    with graphs_remembered():
+        yield copy_first(tmp_path / "device")
 
 
 def settings(device, **changes):

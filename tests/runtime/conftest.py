@@ -7,7 +7,7 @@ import gap_edge
 from gap_edge.bundle.reader import Bundle
 from gap_edge.conformance.short_bundle import write_short_bundle
 from tests.runtime.killer import Killer
-from tests.runtime.support import variant
+from tests.runtime.support import frames_of, graphs_remembered, variant
 
 
 @pytest.fixture(scope="session")
@@ -21,9 +21,15 @@ def bundle(digits, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def killer():
-    with closing(Killer()) as started:
+def killer(bundle, digits):
+    with closing(Killer(bundle, frames_of(digits / "camera_roll")[:32])) as started:
         yield started
+
+
+@pytest.fixture(autouse=True)
+def quick_loading():
+    with graphs_remembered():
+        yield
 
 
 @pytest.fixture

@@ -72,9 +72,11 @@ class Device:
         events = []
         with self._clock(), gap_edge.Adaptation(self.bundle, self.out, self.settings) as adaptation:
             record = adaptation.run(self.roll, max_steps=max_steps, on_progress=events.append)
-        for event in (event for event in events if event.phase == "Adapting"):
-            assert event.fraction >= self.fraction, "the run lost ground"
-            self.fraction = event.fraction
+        # Only a frame that turns out to be damaged makes a run start over.
+        lost_a_frame = any(photo.path.startswith("<frame") for photo in record.skipped)
+        if events and events[-1].phase == "Adapting":
+            assert lost_a_frame or events[-1].fraction >= self.fraction, "the run lost ground"
+            self.fraction = events[-1].fraction
         self._ran(record)
         return record
 
@@ -87,6 +89,10 @@ class Device:
             return True
         self._ran(record)
         return False
+
+    def has_finished(self, run_id):
+        record = stored_record(self.out)
+        return record and record.run_id == run_id and not list(self.cache.glob("*/runs/*.roll"))
 
     def flip_a_byte(self):
         """Anywhere, short of the last good copy of the model."""

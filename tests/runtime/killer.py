@@ -6,10 +6,14 @@ import resource
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
+from PIL import Image
+
 import gap_edge
+from tests.runtime.support import graphs_remembered
 
 KILLED = "killed"
 CHANGES = {"open", "os.rename", "os.remove", "os.mkdir", "os.rmdir"}
@@ -21,13 +25,15 @@ def add(bundle, out, settings, frames):
 
 
 class Killer:
-    def __init__(self):
+    def __init__(self, bundle, frames):
+        """It warms up on these."""
         self._server = subprocess.Popen(
             [sys.executable, "-c", f"import {__name__} as killer; killer.serve()"],
             cwd=Path(__file__).parents[2],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
         )
+        pickle.dump((bundle, frames), self._server.stdin)
 
     def call(self, function, *arguments, **fate):
         """The result, the error that it raised, or KILLED. `_live` lists the fates."""
@@ -39,7 +45,13 @@ class Killer:
         self._server.communicate()
 
 
+@graphs_remembered()
 def serve():
+    bundle, frames = pickle.load(sys.stdin.buffer)
+    with tempfile.TemporaryDirectory() as folder:
+        settings = gap_edge.Settings(threads=1, epochs=1, cache_dir=folder)
+        gap_edge.adapt(frames, bundle, Path(folder, "adapted"), settings)
+    Image.init()
     while sys.stdin.buffer.peek():
         function, arguments, fate = pickle.load(sys.stdin.buffer)
         seconds = fate.pop("after_seconds", None)

@@ -1,9 +1,37 @@
+from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from PIL import Image
 
+from gap_edge.bundle import wire
+from gap_edge.interpreter.engines import standard
 from tests.support import rewrite_bundle
+
+SESSIONS, CHECKED = {}, set()
+
+
+@contextmanager
+def graphs_remembered():
+    """Check and load each graph once, since that is half of a short run. Graphs hold no state."""
+    load, check = standard.open_session, wire.require_self_contained
+
+    def open_session(model, options):
+        if (key := (model, options.intra_op_num_threads)) not in SESSIONS:
+            SESSIONS[key] = load(model, options)
+        return SESSIONS[key]
+
+    def require_self_contained(message, *rest):
+        if (key := (hash(bytes(message)), rest)) not in CHECKED:
+            check(message, *rest)
+            CHECKED.add(key)
+
+    with (
+        mock.patch.object(standard, "open_session", open_session),
+        mock.patch.object(wire, "require_self_contained", require_self_contained),
+    ):
+        yield
 
 
 def frames_of(folder):

@@ -2,9 +2,10 @@
 
 import os
 import random
+import re
 import shutil
+from pathlib import Path
 
-import psutil
 import pytest
 
 import gap_edge
@@ -142,22 +143,23 @@ def test_a_damaged_history_or_record_stops_no_run_and_ends_no_hold(adapt, out):
         assert (record.reason_code, record.model_sha256) == ("held", shipped)
 
 
+@pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="lists open files as Linux does")
 def test_no_open_file_is_deleted_or_replaced_which_windows_refuses(
-    adapt, adaptation, bundle, roll, out, tmp_path, monkeypatch
+    adapt, adaptation, roll, out, tmp_path, monkeypatch
 ):
+    def held():
+        links = [os.path.realpath(link) for link in Path("/proc/self/fd").iterdir()]
+        return {*links, *re.findall(r"/\S+\.onnx", Path("/proc/self/maps").read_text())}
+
     def as_on_windows(change):
         def guarded(*paths, **options):
-            held = {file.path for file in psutil.Process().open_files()}
-            held |= {
-                region.path for region in psutil.Process().memory_maps() if "onnx" in paths[-1].name
-            }
-            if held & set(map(str, paths)):
+            if any(str(path).endswith((".onnx", ".json")) for path in paths) and held() & set(
+                map(str, paths)
+            ):
                 raise PermissionError(13, "The file is being used by another process")
             return change(*paths, **options)
 
-        return lambda *paths, **options: (
-            guarded(*paths) if isinstance(paths[0], os.PathLike) else change(*paths, **options)
-        )
+        return guarded
 
     adapt(epochs=1, max_images=16)
     classifier, frames = gap_edge.Classifier(out, threads=1), frames_of(roll)
@@ -166,11 +168,7 @@ def test_no_open_file_is_deleted_or_replaced_which_windows_refuses(
     with adaptation(max_images=16) as camera:
         camera.add(frames[:20])
         camera.run(max_steps=3)
-        assert not [
-            file
-            for file in psutil.Process().open_files()
-            if "/cache/" in file.path and str(tmp_path) in file.path
-        ]
+        assert not [path for path in held() if path.startswith(str(tmp_path / "cache"))]
         flip(out / "model.onnx")
         assert camera.run().outcome == "adapted"
     assert classifier.refresh()

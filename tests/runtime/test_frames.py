@@ -91,7 +91,7 @@ def test_a_camera_that_rewrites_one_file_or_buffer_loses_no_frame(
             camera.add(rewritten(frame))
         camera.add(map(rewritten, frames[8:16]))
         camera.add(np.copyto(buffer, frame) or buffer for frame in frames[16:24])
-        camera.add(frames[:24])
+        camera.add([path, *frames[16:24]])
     assert len(stored()) == 24
 
 
@@ -166,7 +166,15 @@ def test_frames_come_in_the_cameras_pixel_format(adaptation, frames, stored):
         camera.add([grey, colour])
         camera.add(colour[..., ::-1], "bgr")
         assert len(stored()) == 2
-        luma = np.full((28, 28), 235, np.uint8)
-        camera.add([np.full((28, 28), 255, np.uint8)])
+        luma = np.where(grey > 100, 235, 16).astype(np.uint8)
+        camera.add(np.where(grey > 100, 255, 0).astype(np.uint8))
         camera.add(np.concatenate([luma, np.full((14, 28), 128, np.uint8)]), "nv12")
         assert len(stored()) == 3
+
+
+def test_the_equal_frames_of_a_dead_lens_all_count(adapt, adaptation):
+    black = np.zeros((28, 28, 3), np.uint8)
+    with adaptation() as camera:
+        for _ in range(20):
+            camera.add(black)
+    assert adapt(()).images == adapt([black] * 20, "given").images == 20

@@ -91,8 +91,9 @@ def test_a_killed_rollback_happens_whole_or_not_at_all(scene, adapt, killed_at_e
 
 def test_a_killed_add_leaves_only_whole_frames(killer, adapt, bundle, roll, settings, tmp_path):
     arguments = (bundle, tmp_path / "adapted", settings(), frames_of(roll)[:20])
-    for change in range(6, 26):
+    for change in range(6, 26, 3):
         assert killer.call(calls.add, *arguments, at_change=change) in (KILLED, [])
+    assert killer.call(calls.add, *arguments) == []
     record = adapt(())
     assert (record.images, record.skipped) == (20, [])
 

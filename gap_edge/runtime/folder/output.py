@@ -121,7 +121,8 @@ class OutputFolder:
         else:
             model, warning = good.file, good.warning or ""
             del good  # It holds the model's bytes.
-            changes = {n: model.parts() for n in (MODEL, SPARE) if not self._holds(n, model)}
+            others = {MODEL, SPARE} - {model.path.name}
+            changes = {name: model.parts() for name in others if not self._holds(name, model)}
             if model.path.name == PREVIOUS:
                 changes[PREVIOUS] = iter(DELETE)
         if warning:

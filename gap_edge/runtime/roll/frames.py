@@ -1,18 +1,23 @@
 """Frames that an app adds as its camera takes them. They cannot be made again."""
 
+import os
 import re
 import shutil
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 import filelock
+import numpy as np
+from PIL import Image
 
-from gap_edge.runtime.roll.items import FRAME, Item, digest, sample
+from gap_edge.photos import Photo
+from gap_edge.runtime.roll.items import FRAME, Item, digest, identify, is_flat, sample
 from gap_edge.runtime.roll.rows import Rows
 from gap_edge.storage import PARTIAL, make_private, writing_to
 
 FRAME_NAME = re.compile(r"[0-9a-f]{32}-[0-9]+")
+"""Its key, and its place in the order of arrival. No clock is trusted."""
 # Thinning ranks every frame, so let a few gather first.
 SLACK = 1.1
 
@@ -33,15 +38,14 @@ class Frames:
         ]
 
     def add(
-        self, frames: Sequence[bytes], limit: int, pinned: Callable[[], Collection[str]]
+        self, frames: Mapping[str, bytes], limit: int, pinned: Callable[[], Collection[str]]
     ) -> None:
-        """Keep those that are new. Thinning spares what `pinned` gives, and `limit` others."""
+        """Keep those whose key is new. Thinning spares what `pinned` gives, and `limit` others."""
         with locked(self._folder.parent):
             names = self._names()
             known, last = {name[:32] for name in names}, _arrival(names[-1]) if names else 0
-            fresh = {digest(values): values for values in frames}
-            new = [values for key, values in fresh.items() if key not in known]
-            rows = {frame_name(values, at): values for at, values in enumerate(new, last + 1)}
+            new = [key for key in frames if key not in known]
+            rows = {f"{key}-{arrival}": frames[key] for arrival, key in enumerate(new, last + 1)}
             self.rows.write_durably(rows.items())
             if len(names) + len(rows) > limit * SLACK:
                 staying = pinned()
@@ -72,9 +76,12 @@ class Frames:
             self.rows.drop(path.name for path in self.rows.folder.glob(f".*{PARTIAL}"))
 
 
-def frame_name(values: bytes, arrival: int) -> str:
-    """By content and by count, since a camera's file names and its clock may both repeat."""
-    return f"{digest(values)}-{arrival}"
+def frame_key(photo: Photo, values: bytes) -> str:
+    """The same for a photo that is added twice, but not for another under its name and time."""
+    if isinstance(photo, Image.Image | np.ndarray):
+        return digest(values, os.urandom(8)) if is_flat(photo) else digest(values)
+    ((item, _),) = identify([photo], FRAME.origin)
+    return digest(values, item.key.encode())
 
 
 @contextmanager

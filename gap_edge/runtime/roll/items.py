@@ -54,7 +54,7 @@ def identify(photos: Iterable[Photo], stream: bytes) -> Iterator[tuple[Item, Pho
     for index, photo in enumerate(photos):
         name = name_of(photo, index)
         if isinstance(photo, Image.Image | np.ndarray):
-            yield Item(_content_key(photo, stream), name, Source(stream), index), photo
+            yield Item(_content_key(photo, stream, index), name, Source(stream), index), photo
             continue
         origin = os.fsencode(Path(photo.clip if isinstance(photo, Still) else photo).absolute())
         version, taken = _file_version(origin)
@@ -109,11 +109,19 @@ def sample_items(items: Sequence[Item], limit: int) -> list[Item]:
     return [items[index] for index in sample([item.key for item in items], ages, limit)]
 
 
-def _content_key(photo: Image.Image | np.ndarray, stream: bytes) -> str:
+def is_flat(photo: Image.Image | np.ndarray) -> bool:
+    """A dead lens gives frames of one colour, all alike. Each counts, or no run would see them."""
+    pixels = np.asarray(photo)
+    return pixels.ndim > 1 and bool((pixels == pixels[:1, :1]).all())
+
+
+def _content_key(photo: Image.Image | np.ndarray, stream: bytes, index: int) -> str:
     try:
+        looks: tuple[object, ...] = (index if is_flat(photo) else None,)
         if isinstance(photo, np.ndarray):
-            return digest(stream, f"{photo.shape} {photo.dtype}".encode(), photo.tobytes())
-        looks = (photo.size, photo.mode, photo.getpalette(), photo.info.get("exif"))
+            looks += (photo.shape, photo.dtype)
+        else:
+            looks += (photo.size, photo.mode, photo.getpalette(), photo.info.get("exif"))
         return digest(stream, repr(looks).encode(), photo.tobytes())
     except (OSError, ValueError):  # An image that cannot load is skipped when it is decoded.
         return digest(stream, b"%d" % id(photo))

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from gap_edge.errors import StorageError
-from gap_edge.runtime.roll.frames import Frames, frame_name, locked
-from gap_edge.runtime.roll.items import STREAM
+from gap_edge.runtime.roll.frames import Frames, locked
+from gap_edge.runtime.roll.items import STREAM, digest
 from gap_edge.runtime.roll.places import first_cache_folder, frames_folder
 from gap_edge.storage import StrPath
 
@@ -56,4 +56,4 @@ def _keep(frames: Path, arrival: int, prefix: object, origin: object, values: ob
         # These rows had no checksum. An empty one is listed as damaged by the run that meets it.
         sound = np.isfinite(np.frombuffer(values, np.float16, len(values) // 2)).all()
         rows = Frames(frames / owner.decode(), prefix.decode()).rows
-        rows.write_durably([(frame_name(values, abs(arrival)), values if sound else b"")])
+        rows.write_durably([(f"{digest(values)}-{abs(arrival)}", values if sound else b"")])
