@@ -35,6 +35,7 @@ class Device:
         self.clock, self.shade, self.counts = 56.0 * YEAR, 0.0, Counter()
         self.frames, self.damaged_frames, self.damaged_models = set(), set(), set()
         self.has_model, self.held_model, self.fraction = False, None, 0.0
+        self.shades = {}
         self.take_photos(24)
 
     def take_photos(self, count):
@@ -59,12 +60,13 @@ class Device:
         result = self._call(calls.add, arguments, fate)
         now = self._frames_on_disk()
         # Thinning alone removes frames here, and leaves as many as a run may use.
-        if lost := self.frames - now:
-            (folder,) = {path.parent for path in lost}
+        new, lost = now - self.frames, self.frames - now
+        if lost or (result != KILLED and len(new) < count):
+            (folder,) = {path.parent for path in lost | new}
             assert sum(path.parent == folder for path in now) >= self.settings.max_images
-        elif result != KILLED:
-            assert (result, len(now - self.frames)) == ([], count)
-        self.counts["frames"] += len(now - self.frames)
+        assert result in ([], KILLED)
+        self.shades |= {path.parent: self.shade for path in new}
+        self.counts["frames"] += len(new)
         self.frames = now
 
     def run(self, max_steps=None):
@@ -171,15 +173,18 @@ class Device:
         assert good.sha256 not in self.damaged_models
         assert good.sha256 == (self.held_model or good.sha256)
         assert bool(good.warning) == (self._sha256(self.out / "model.onnx") != good.sha256)
-        assert 0 < gap_edge.Classifier(self.out, threads=1).predict(self.scenes[0]).confidence <= 1
+        classifier = gap_edge.Classifier(self.out, threads=1)
+        assert classifier.warning == good.warning
+        assert 0 < classifier.predict(self.scenes[0]).confidence <= 1
         assert len(OutputFolder(self.out).read_history().events) <= MOST_EVENTS
 
     def _check_frames(self):
         now, record = self._frames_on_disk(), stored_record(self.out)
         for path in self.frames - now:
             listed = f"<frame {path.name[33:]}>" in {photo.path for photo in record.skipped}
-            unusable = not path.parent.exists() and "frames were deleted" in str(record.notes)
-            assert unusable or (listed and path in self.damaged_frames), f"{path} was lost"
+            foreign = self.shades[path.parent] != self.shade
+            unusable = foreign and "frames were deleted" in str(record.notes)
+            assert unusable or (listed and path in self.damaged_frames), (path, record.notes)
             self.counts["frames deleted, with the reason given"] += 1
         self.frames = now
 

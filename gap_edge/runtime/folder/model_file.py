@@ -45,10 +45,6 @@ class ModelFile:
     """False for a model with no checksum of its own, as the first release wrote them."""
 
     @classmethod
-    def at(cls, path: Path) -> "ModelFile | None":
-        return cls.of(path, path.read_bytes()) if path.is_file() else None
-
-    @classmethod
     def of(cls, path: Path, content: bytes) -> "ModelFile | None":
         """None if this is no model of ours, or one that fails its own checksum."""
         view = memoryview(content)
