@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import gap_edge
+from tests.runtime.support import graphs_remembered
 from tests.support import rewrite_bundle
 
 MEMORY_CAP = 3 * 1024**3
@@ -56,6 +57,7 @@ def mutate_member(chance):
     return edit
 
 
+@graphs_remembered()
 def main(source, folder, kind, count):
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
     photos = np.random.default_rng(0).integers(0, 256, (32, 28, 28, 3), np.uint8)
