@@ -180,6 +180,16 @@ def test_another_hosts_model_and_record_are_a_folder(device, over_ours):
     assert read_model(device / "theirs").sha256 == read_model(device / "adapted").sha256
 
 
+def test_another_hosts_damaged_model_is_refused_and_then_replaced(device):
+    for name in (".gap-edge", "previous.onnx"):
+        (device / "adapted" / name).unlink()
+    flip(device / "adapted" / "model.onnx")
+    with pytest.raises(gap_edge.GapEdgeError, match="damaged"):
+        gap_edge.Classifier(device / "adapted")
+    assert "no undamaged model" in str(adapt(device, epochs=1).notes)
+    assert labels(device / "adapted") == EXPECTED["shipped"]
+
+
 def test_the_first_method_says_to_export_again_and_on_four_classes_needs_labels(device):
     record = adapt(device, "new", PHOTOS[:64])
     assert (record.outcome, record.reason_code) == ("kept-source", "export-again")

@@ -33,6 +33,7 @@ from gap_edge.runtime.folder.history import (
     history_from_record,
     now,
     stored_history,
+    stored_record,
     written_at,
 )
 from gap_edge.runtime.folder.model_file import ModelFile, model_parts, sealed
@@ -68,7 +69,9 @@ class OutputFolder:
     def require_ours(self) -> None:
         """Refuse to write among someone else's files."""
         with writing_to(self.path):
-            if not self.path.exists() or (self.path / MARKER).exists() or self.in_use():
+            if not self.path.exists() or (self.path / MARKER).exists():
+                return
+            if stored_record(self.path) or self.in_use():  # Another host leaves no marker.
                 return
             if not self.path.is_dir() or any(self.path.iterdir()):
                 raise InputError(
