@@ -86,7 +86,9 @@ class OutputFolder:
         lock = filelock.FileLock(self.path / LOCK, blocking=False, thread_local=False)
         with writing_to(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
-            (self.path / MARKER).touch()
+            # Beside another host's model, a marker would make damage look like an old rollback.
+            if not (self.path / MODEL).exists():
+                (self.path / MARKER).touch()
             try:
                 lock.acquire()
             except filelock.Timeout:
