@@ -21,6 +21,7 @@ def private_cache(tmp_path, monkeypatch):
     """No test reads or fills the user's own cache."""
     monkeypatch.setenv("GAP_EDGE_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "user-cache"))
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "user-data"))
 
 
 @pytest.fixture(scope="session")

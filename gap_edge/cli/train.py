@@ -15,17 +15,19 @@ from gap_edge.storage import require_writable
     help="lenet, dtn, or a torchvision or timm name.",
 )
 @click.option(
-    "--depth", type=options.DEPTH, help="How much learns.  [default: tail; all for lenet and dtn]"
+    "--depth",
+    type=options.DEPTH,
+    help="How much learns.  [default: bottleneck; all for lenet and dtn]",
 )
 @click.option(
     "--epochs",
     type=options.COUNT,
-    help="[default: 5, or more for a small set; 30 for lenet and dtn]",
+    help="Unused at depth bottleneck.  [default: 5, or more for a small set; 30 for lenet and dtn]",
 )
 @click.option(
     "--target-images",
     type=options.PATH,
-    help="Unlabeled photos to align with. Their classes must be as common as in --images.",
+    help="Unlabeled photos to align with. Refused if their class mix is far from that of --images.",
 )
 @click.option("--distill", is_flag=True, help="Align posteriors softened at temperature 2.")
 @click.option("--seed", type=options.SEED, default=0)

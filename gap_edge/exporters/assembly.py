@@ -25,12 +25,13 @@ from gap_edge.bundle.manifest import (
 from gap_edge.bundle.reader import Bundle
 from gap_edge.bundle.writer import BundleWriter
 from gap_edge.exporters.autodiff import add_gradients
-from gap_edge.exporters.graphs import GraphBuilder, narrow
+from gap_edge.exporters.graphs import GraphBuilder
 from gap_edge.exporters.lowerings import lower
 from gap_edge.exporters.ort_training import ArtifactPacker
 from gap_edge.exporters.packing import pack
-from gap_edge.exporters.rehearsal import BATCH_SIZES, probe_images, rehearse, roll_sizes
+from gap_edge.exporters.rehearsal import BATCH_SIZES, rehearse, roll_sizes
 from gap_edge.exporters.verification import verify
+from gap_edge.method.probes import PROBES, blank_images, probe_images
 from gap_edge.method.recipe import Call, Recipe
 from gap_edge.method.recipes import recipes
 from gap_edge.method.source import Source
@@ -44,8 +45,6 @@ from gap_edge.surgery.cropping import CroppingTail, centre_crop
 from gap_edge.surgery.cut import Depth, cut
 from gap_edge.training.torch_engine import starting_tensors
 
-SENSITIVITY_PROBES = 8
-
 
 @dataclass(frozen=True)
 class Parts:
@@ -58,6 +57,8 @@ class Parts:
     bottleneck: Bottleneck | None
     head: nn.Linear
     assumed: tuple[str, ...] = ()
+    centroids: torch.Tensor | None = None
+    """See `Source.centroids`."""
 
     @torch.no_grad()
     def logits(self, images: torch.Tensor) -> torch.Tensor:
@@ -81,8 +82,19 @@ def assemble(
     shape = preprocessing.shape
     pretrained = parts.arch not in DIGIT_NETS
     with torch.no_grad():
-        samples = prefix(probe_images(SENSITIVITY_PROBES, shape))
-    methods = recipes(Source(tail, parts.bottleneck, parts.head, replicator, pretrained, samples))
+        probes, blanks = prefix(probe_images(PROBES, shape)), prefix(blank_images(preprocessing))
+    methods = recipes(
+        Source(
+            tail,
+            parts.bottleneck,
+            parts.head,
+            replicator,
+            probes,
+            blanks,
+            parts.centroids,
+            pretrained,
+        )
+    )
     tensors = _merged_tensors(methods)
     calls = {
         name: recipe.calls[name] for recipe in methods.values() for name in recipe.method.graphs()
@@ -90,7 +102,7 @@ def assemble(
 
     images = probe_images(max(roll_sizes([recipe.method for recipe in methods.values()])), shape)
     with torch.no_grad():
-        activations = narrow({"activations": prefix(images)})["activations"].numpy()
+        activations = prefix(images).contiguous().numpy()
     rehearsal = rehearse(list(methods.values()), tensors, activations)
     builder = GraphBuilder(prefix, shape, rehearsal)
     tensors |= builder.prefix_weights
@@ -116,7 +128,7 @@ def assemble(
             depth=depth,
             classes=parts.classes,
             preprocessing=preprocessing,
-            activation=Tensor("float16", activations.shape[1:]),
+            activation=Tensor("float32", activations.shape[1:]),
             tensors=stored,
             draws={
                 name: draw for recipe in methods.values() for name, draw in recipe.draws.items()

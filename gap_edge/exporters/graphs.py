@@ -14,16 +14,7 @@ from gap_edge.exporters.rehearsal import BATCH_SIZES, Rehearsal
 from gap_edge.exporters.trace import trace, trace_frozen
 from gap_edge.method.recipe import Call, Each, Piece, Tensors
 
-HALF_MAX = float(np.finfo(np.float16).max)
-
-
-def narrow(tensors: Tensors) -> dict[str, Tensor]:
-    """The cache holds half precision."""
-    return {"activations": tensors["activations"].clamp(-HALF_MAX, HALF_MAX).half()}
-
-
-def widen(tensors: Tensors) -> dict[str, Tensor]:
-    return {"activations": tensors["activations"].float()}
+ANSWERS = ("logits", "probabilities", "known")
 
 
 def probabilities(tensors: Tensors) -> dict[str, Tensor]:
@@ -44,37 +35,27 @@ class GraphBuilder:
         exchange = self._rehearsal.exchanges[name]
         gradients = {GRADIENT + weight for weight in call.learns}
         outputs = [output for output in exchange.outputs if output not in gradients]
-        widened = [self._widen] if "activations" in exchange.inputs else []
-        return compose([*widened, *self._models(call)], outputs)
+        return compose(self._models(call), outputs)
 
     def prefix(self) -> ir.Model:
         """From images to what the cache holds."""
-        narrowed = self._trace_on(narrow, "activations", self._activations.astype(np.float32))
-        return compose([self._prefix, narrowed], ["activations"])
+        return compose([self._prefix], ["activations"])
 
     def model(self, infer: Call) -> ir.Model:
-        """From images to `logits` and `probabilities`, as an app sees them."""
+        """From images to the answers, as an app sees them."""
         logits = self._rehearsal.exchanges[INFER_GRAPH].outputs["logits"]
         parts = [
             self._prefix,
             *self._models(infer),
             self._trace_on(probabilities, "logits", logits),
         ]
-        model = compose(parts, ["logits", "probabilities"])
+        model = compose(parts, list(ANSWERS))
         for value in model.graph.outputs:
             value.name = str(value.name).removeprefix(OUTPUT)
         for value in (*model.graph.outputs, *model.graph.inputs):
-            if value.name in ("images", "logits", "probabilities") and value.shape is not None:
+            if value.name in ("images", *ANSWERS) and value.shape is not None:
                 value.shape = ir.Shape(["N", *value.shape[1:]])
         return model
-
-    @property
-    def _activations(self) -> np.ndarray:
-        return self._rehearsal.exchanges[INFER_GRAPH].inputs["activations"]
-
-    @cached_property
-    def _widen(self) -> ir.Model:
-        return self._trace_on(widen, "activations", self._activations)
 
     def _trace_on(self, piece: Piece, name: str, batch: np.ndarray) -> ir.Model:
         return trace(piece, [{name: torch.from_numpy(batch[:size])} for size in BATCH_SIZES])

@@ -7,8 +7,6 @@ from dataclasses import dataclass, field
 
 import msgspec
 import numpy as np
-import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from gap_edge.bundle.program import Epoch, Method
@@ -16,6 +14,7 @@ from gap_edge.interpreter.engines.base import Engine
 from gap_edge.interpreter.feeds import Feeds
 from gap_edge.interpreter.loop import Loop, initial_state
 from gap_edge.interpreter.schedule import Visit
+from gap_edge.method.probes import probe_images as probe_images
 from gap_edge.method.recipe import Piece, Recipe
 from gap_edge.training.torch_engine import TorchEngine
 
@@ -40,14 +39,6 @@ class Rehearsal:
         default_factory=lambda: defaultdict(list)
     )
     exchanges: dict[str, Exchange] = field(default_factory=dict)
-
-
-def probe_images(count: int, shape: Sequence[int]) -> Tensor:
-    """Blotches with some grain. Plain noise would look all alike to a network."""
-    generator = torch.Generator().manual_seed(0)
-    blotches = torch.randn(count, shape[0], 5, 5, generator=generator)
-    grain = torch.randn(count, *shape, generator=generator)
-    return F.interpolate(blotches, tuple(shape[1:]), mode="bilinear") + 0.3 * grain
 
 
 def roll_sizes(methods: Sequence[Method]) -> tuple[int, int]:

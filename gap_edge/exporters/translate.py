@@ -59,7 +59,14 @@ def _translations() -> _registration.ONNXRegistry:
     # Opset 21's table adds only GroupNormalization, which neither engine can differentiate.
     registry = _registration.ONNXRegistry.from_torchlib(opset_version=20)
     registry.register_op(aten.batch_norm.default, _frozen_batch_norm)
+    registry.register_op(aten.eye.default, _identity_matrix)
     return registry
+
+
+def _identity_matrix(size: int, device: Any = None, pin_memory: bool = False) -> Any:
+    shape: Any = [size, size]
+    zeros: Any = opset18.ConstantOfShape(shape)
+    return opset18.EyeLike(zeros)
 
 
 def _frozen_batch_norm(
@@ -94,6 +101,15 @@ def _restate(node: fx.Node) -> None:
             (source,),
             {"dtype": node.meta["val"].dtype},
         )
+    elif node.target is aten.square.default:
+        node.target, node.args = aten.pow.Tensor_Scalar, (source, 2)
+    elif node.target is aten.__and__.Tensor and node.meta["val"].dtype == torch.bool:
+        node.target = aten.logical_and.default
+    elif node.target is aten.rsub.Scalar and len(node.args) == 2 and not node.kwargs:
+        with node.graph.inserting_before(node):
+            negated = node.graph.call_function(aten.neg.default, (source,))
+        negated.meta = node.meta | {"val": source.meta["val"]}
+        node.target, node.args = aten.add.Tensor, (negated, node.args[1])
     elif node.target is aten.numpy_T.default and node.meta["val"].ndim == 2:
         node.target = aten.t.default
 

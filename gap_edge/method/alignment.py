@@ -19,20 +19,17 @@ UPDATES = ("replicate", "discriminator_gradient", "discriminator_update") * DISC
 """What follows each extractor step. It reads the step's `posteriors` and `photo_weights`."""
 
 
-def extractor_loss(logits: Tensor, tensors: Tensors) -> dict[str, Tensor]:
-    """Equation 3's second line, plus cross-entropy toward soft targets.
+def extractor_loss(
+    posteriors: Tensor, photo_weights: Tensor, tensors: Tensors, more: Tensor | float = 0.0
+) -> dict[str, Tensor]:
+    """Equation 3's second line, plus `more` for each photo.
 
-    Reads the tables `targets` and `target_weights`, and the weight of each of the two terms.
     The loss is this batch's share of the step's mean, so that batches add up.
     """
-    posteriors = logits.softmax(1)
-    targets = tensors["targets"].index_select(0, tensors["rows"])
-    photo_weights = tensors["target_weights"].index_select(0, tensors["rows"])
-    alignment = generator_losses(perceptron(tensors, "discriminator.", posteriors)[:, 0])
-    imitation = -(targets * logits.log_softmax(1)).sum(1)
-    losses = tensors["alignment_weight"] * alignment + tensors["target_weight"] * imitation
+    losses = generator_losses(perceptron(tensors, "discriminator.", posteriors)[:, 0]) + more
     loss = (photo_weights * losses).sum() / tensors["step_size"]
-    return {"loss": loss, "posteriors": posteriors, "photo_weights": photo_weights}
+    read_later = {"posteriors": posteriors, "photo_weights": photo_weights}
+    return {"loss": loss, "extractor_loss": loss + 0, **read_later}
 
 
 def draw_classes(weights: Tensor, uniforms: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from torch import Tensor
 from gap_edge.bundle.manifest import Draw
 from gap_edge.bundle.program import Block, Epoch, Method, Run, Sweep, Verdict
 from gap_edge.method import alignment, optimizers
-from gap_edge.method.deploy import infer, opinion, shipped_tensors
+from gap_edge.method.deploy import infer, shipped_tensors
 from gap_edge.method.necks import neck_of
 from gap_edge.method.recipe import Call, Recipe, Tensors
 from gap_edge.method.source import Source
@@ -71,30 +71,24 @@ def gap(source: Source) -> Recipe:
 
 
 def start(tensors: Tensors) -> dict[str, Tensor]:
-    """A uniform prior, equal photos, and alignment alone."""
-    posteriors = tensors["shipped.logits"].softmax(1)
-    classes = posteriors.shape[1]
-    return {
-        "prior": torch.full((classes,), 1 / classes),
-        "targets": posteriors,
-        "target_weights": torch.ones_like(posteriors[:, 0]),
-        "alignment_weight": torch.ones(()),
-        "target_weight": torch.zeros(()),
-    }
+    classes = tensors["shipped.logits"].shape[1]
+    return {"prior": torch.full((classes,), 1 / classes)}
 
 
 def loss(tensors: Tensors) -> dict[str, Tensor]:
     logits = F.linear(tensors["embeddings"], tensors["head.weight"], tensors["head.bias"])
-    outputs = alignment.extractor_loss(logits, tensors)
-    return outputs | {"extractor_loss": outputs["loss"] + 0}
+    return alignment.extractor_loss(logits.softmax(1), (tensors["rows"] >= 0).float(), tensors)
 
 
 def end(tensors: Tensors) -> dict[str, Tensor]:
-    logits = tensors["adapted.logits"]
-    opinions = opinion(tensors["shipped.logits"], "shipped.") | opinion(logits, "adapted.")
-    old, new = opinions["shipped.labels"], opinions["adapted.labels"]
-    return opinions | {
+    old, new = tensors["shipped.logits"], tensors["adapted.logits"]
+    labels = new.argmax(1)
+    return {
+        "shipped.labels": old.argmax(1),
+        "shipped.posteriors": old.softmax(1),
+        "adapted.labels": labels,
+        "adapted.posteriors": new.softmax(1),
         "verdict": torch.zeros((), dtype=torch.int64),
-        "class_mix": (new[:, None] == torch.arange(logits.shape[1])).float().mean(0),
-        "changed_share": (new != old).float().mean(),
+        "class_mix": (labels[:, None] == torch.arange(new.shape[1])).float().mean(0),
+        "changed_share": (labels != old.argmax(1)).float().mean(),
     }

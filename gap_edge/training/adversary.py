@@ -15,12 +15,21 @@ DISTILLATION_TEMPERATURE = 2.0
 class Adversary(nn.Module):
     """A discriminator that learns beside the classifier, and sends it reversed gradients."""
 
-    def __init__(self, targets: Tensor, classes: int, distill: bool = False) -> None:
-        """`targets` holds what the frozen layers made of the unlabeled target images."""
+    def __init__(
+        self, targets: Tensor, classes: int, distill: bool = False, odds: Tensor | None = None
+    ) -> None:
+        """`targets` holds what the frozen layers made of the unlabeled target images.
+
+        `odds` says how often to draw each, if not equally.
+        """
         super().__init__()
-        self.targets = targets
+        self._targets = targets
+        self._odds = torch.ones(len(targets)) if odds is None else odds
         self.discriminator = fresh_discriminator(classes)
         self._temperature = DISTILLATION_TEMPERATURE if distill else 1.0
+
+    def draw_targets(self, count: int) -> Tensor:
+        return self._targets[torch.multinomial(self._odds, count, replacement=True)]
 
     def optimizer(self) -> torch.optim.Optimizer:
         # Under the paper's SGD, the discriminator learns too slowly to align anything.

@@ -12,6 +12,7 @@ from gap_edge.storage import StrPath
 from gap_edge.surgery.cut import Depth
 from gap_edge.training.adversary import Adversary
 from gap_edge.training.checkpoint import Checkpoint
+from gap_edge.training.target_mix import balancing_odds
 from gap_edge.training.trainer import Trainer
 
 DEFAULT_ARCH = "mobilenetv3_large_100.ra_in1k"
@@ -51,12 +52,18 @@ def train(
         trainer = Trainer(arch, list(folders), depth, on_progress)
         data = trainer.encode(dict(enumerate(folders.values())))
         target = trainer.encode({0: unlabeled}) if unlabeled else None
-        targets = target.values if target else data.values[:0]
-        adversary = Adversary(targets, len(folders), distill) if target else None
+        trainer.fit(data, epochs or trainer.usual_epochs(data))
         epochs = epochs or trainer.usual_epochs(data, adversarial=bool(target))
-        trainer.fit(data, epochs, adversary)
-        posteriors = trainer.posteriors(data)
-        checkpoint = trainer.checkpoint(posteriors, data.labels)
-    accuracy = float((posteriors.argmax(1) == data.labels).float().mean())
+        features = trainer.features(data)
+        if target:
+            odds = balancing_odds(
+                trainer.checkpoint(features, data.labels), data.labels, trainer.features(target)
+            )
+            adversary = Adversary(target.values, len(folders), distill, odds)
+            trainer.fit_as_published(data, epochs, adversary)
+            features = trainer.features(data)
+        accuracy = float((trainer.posteriors(features).argmax(1) == data.labels).float().mean())
+        checkpoint = trainer.checkpoint(features, data.labels)
     skipped = data.skipped + (target.skipped if target else [])
-    return Trained(checkpoint, len(data.labels), len(targets), epochs, accuracy, skipped)
+    targets = len(target.labels) if target else 0
+    return Trained(checkpoint, len(data.labels), targets, epochs, accuracy, skipped)

@@ -1,6 +1,7 @@
 """Runs a recipe's pieces in PyTorch, under the device's own loop. Autograd gives the gradients."""
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 from gap_edge.bundle.manifest import GRADIENT
 from gap_edge.interpreter.engines.base import Engine
 from gap_edge.interpreter.feeds import Feeds
+from gap_edge.interpreter.loop import Loop
 from gap_edge.method.recipe import Call, Each, Piece, Recipe
 
 Fetch = Callable[[str], Tensor]
@@ -20,6 +22,12 @@ def starting_tensors(recipe: Recipe) -> dict[str, np.ndarray]:
     tensors = {name: value.detach().numpy().copy() for name, value in recipe.tensors.items()}
     learned = (name for call in recipe.calls.values() for name in call.learns)
     return tensors | {GRADIENT + name: np.zeros_like(tensors[name]) for name in learned}
+
+
+def torch_loop(recipe: Recipe, roll: np.ndarray, batch_size: int = 256, **more: Any) -> Loop:
+    """The recipe on these activations, with no export."""
+    shipped, engine = starting_tensors(recipe), TorchEngine(recipe.calls)
+    return Loop(recipe.method, recipe.draws, shipped, engine, roll, batch_size, **more)
 
 
 class TorchEngine(Engine):
@@ -34,8 +42,6 @@ class TorchEngine(Engine):
 
         def fetch(name: str) -> Tensor:
             tensor = torch.from_numpy(np.asarray(tensors[name]))
-            # The cache keeps half precision, and the exported graphs widen it the same way.
-            tensor = tensor.float() if name == "activations" else tensor
             return tensor.requires_grad_(name in call.learns)
 
         inputs = Feeds(fetch)

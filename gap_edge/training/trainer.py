@@ -1,10 +1,9 @@
 """Supervised training of the paper's classifier, on images that passed the frozen layers once."""
 
-import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import torch
@@ -12,7 +11,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gap_edge.errors import InputError
-from gap_edge.method import gap, optimizers
+from gap_edge.method import gap
+from gap_edge.method.source import class_centroids
 from gap_edge.models.architectures import published_preprocessing
 from gap_edge.models.classifier import SourceClassifier
 from gap_edge.models.digits import DIGIT_NETS, DIGIT_PREPROCESSING
@@ -20,18 +20,15 @@ from gap_edge.photos import Preprocessing
 from gap_edge.progress import OnProgress, tracked
 from gap_edge.surgery.cropping import centre_crop
 from gap_edge.surgery.cut import Depth, cut
-from gap_edge.training import augment
+from gap_edge.training import augment, supervised
 from gap_edge.training.adversary import Adversary
 from gap_edge.training.checkpoint import Checkpoint, Description
 from gap_edge.training.labelled import Encoded, encode
+from gap_edge.training.probe import fit_probe
 from gap_edge.training.replicator import fit_replicator
 from gap_edge.training.steps import descend, train_forward
 
-BATCH_SIZE = 32
-LABEL_SMOOTHING = 0.1
-PRETRAINED_EPOCHS, SCRATCH_EPOCHS = 5, 30
-# A small set gets more epochs, or the new layers would not settle. An adversary takes longer.
-MIN_STEPS, MIN_ADVERSARIAL_STEPS = 150, 1000
+FINE_TUNING_RATE = 5e-5
 
 
 class Trainer:
@@ -45,7 +42,7 @@ class Trainer:
         on_progress: OnProgress | None = None,
     ) -> None:
         self._from_scratch = arch in DIGIT_NETS
-        depth = depth or ("all" if self._from_scratch else "tail")
+        depth = depth or ("all" if self._from_scratch else "bottleneck")
         if self._from_scratch and depth != "all":
             raise InputError(f"{arch} starts from random weights, so it needs --depth all.")
         preprocessing = DIGIT_PREPROCESSING.get(arch) or _paper_preprocessing(arch)
@@ -76,72 +73,77 @@ class Trainer:
         return encode(images, self._stored, prefix, self._on_progress)
 
     def usual_epochs(self, data: Encoded, adversarial: bool = False) -> int:
-        least = MIN_ADVERSARIAL_STEPS if adversarial else MIN_STEPS
-        usual = SCRATCH_EPOCHS if self._from_scratch else PRETRAINED_EPOCHS
-        return max(usual, math.ceil(least / max(len(data.labels) // BATCH_SIZE, 1)))
+        return supervised.usual_epochs(len(data.labels), self._from_scratch, adversarial)
 
-    def fit(
-        self,
-        data: Encoded,
-        epochs: int,
-        adversary: Adversary | None = None,
-        *,
-        batch_size: int = BATCH_SIZE,
-        smoothing: float = LABEL_SMOOTHING,
+    def fit(self, data: Encoded, epochs: int) -> None:
+        """A pretrained network gets its head first, or a random one would distort its features."""
+        if self._from_scratch:
+            return self.fit_as_published(data, epochs)
+        bottleneck, head = self.classifier.bottleneck, self.classifier.head
+        labels = data.labels.to(self._device)
+        fit_probe(bottleneck, head, self.features(data), labels)
+        if self.tail.weights:
+            self._fine_tune(data, epochs)
+            fit_probe(bottleneck, head, self.features(data), labels)
+
+    def fit_as_published(
+        self, data: Encoded, epochs: int, adversary: Adversary | None = None, **settings: Any
     ) -> None:
-        bottleneck, head = self.classifier.bottleneck.train(), self.classifier.head
-        others = [adversary.to(self._device).optimizer()] if adversary else []
-        optimizer = torch.optim.SGD(
-            [
-                {"params": [*bottleneck.parameters(), *head.parameters()]},
-                {"params": list(self.tail.weights.values())},
-            ],
-            momentum=optimizers.MOMENTUM,
-            weight_decay=optimizers.WEIGHT_DECAY,
-            nesterov=True,
+        """All that learns does so at once, under batch statistics."""
+        extractor = supervised.Extractor(
+            lambda batch: train_forward(self.tail, self._ready(self._vary(batch))),
+            list(self.tail.weights.values()),
+            gap.tail_rate(pretrained=not self._from_scratch),
         )
-        rates = (gap.RATE, gap.tail_rate(pretrained=not self._from_scratch))
-        total = epochs * max(len(data.labels) // batch_size, 1)
-        batches = islice(_endless_batches(len(data.labels), batch_size), total)
-        target_batches = _endless_batches(len(adversary.targets) if adversary else 0, batch_size)
-        for step, rows in enumerate(tracked(batches, total, "Training", self._on_progress)):
-            for group, rate in zip(optimizer.param_groups, rates, strict=True):
-                group["lr"] = rate * float(optimizers.decay(torch.tensor(step / total)))
-            batch, labels = data.values[rows], data.labels[rows].to(self._device)
-            if adversary:
-                batch = torch.cat([batch, adversary.targets[next(target_batches)]])
-            embeddings = bottleneck(
-                train_forward(self.tail, self._ready(self._vary(batch.float())))
-            )
-            logits = head(embeddings)
-            loss = F.cross_entropy(logits[: len(rows)], labels, label_smoothing=smoothing)
-            if adversary:
-                loss = loss + adversary(embeddings, logits, len(rows), step / total)
-            descend(optimizer, loss, *others)
-        bottleneck.eval()
+        supervised.fit(
+            extractor,
+            self.classifier.bottleneck,
+            self.classifier.head,
+            data.values,
+            data.labels,
+            epochs,
+            adversary,
+            on_progress=self._on_progress,
+            **settings,
+        )
 
     @torch.no_grad()
-    def posteriors(self, data: Encoded) -> Tensor:
+    def features(self, data: Encoded) -> Tensor:
         """With no augmentation."""
-        weights, size = (
-            self.tail.weights | self.tail.statistics,
-            self.description.preprocessing.size,
-        )
-        posteriors = []
-        for batch in data.values.split(BATCH_SIZE):
-            batch = centre_crop(batch, size) if self.description.depth == "all" else batch
-            features = self.tail.infer({**weights, "activations": self._ready(batch.float())})
-            logits = self.classifier.head(self.classifier.bottleneck(features["features"]))
-            posteriors.append(logits.softmax(1).cpu())
-        return torch.cat(posteriors)
-
-    def checkpoint(self, posteriors: Tensor, labels: Tensor) -> Checkpoint:
-        """Fits the replicator to the posteriors of the source images."""
-        if not posteriors.isfinite().all():
+        size, whole = self.description.preprocessing.size, self.description.depth == "all"
+        batches = (batch.float() for batch in data.values.split(supervised.BATCH_SIZE))
+        features = torch.cat([self._extract(centre_crop(b, size) if whole else b) for b in batches])
+        if not features.isfinite().all():
             raise InputError(f"Training {self.description.arch} diverged. Try a shallower --depth.")
+        return features
+
+    @torch.no_grad()
+    def posteriors(self, features: Tensor) -> Tensor:
+        return self.classifier.head(self.classifier.bottleneck(features)).softmax(1).cpu()
+
+    def checkpoint(self, features: Tensor, labels: Tensor) -> Checkpoint:
+        """Fits the replicator to the posteriors of the source images."""
+        posteriors, centroids = self.posteriors(features), class_centroids(features.cpu(), labels)
         self.move_to("cpu")
         replicator = fit_replicator(posteriors, labels, self._on_progress)
-        return Checkpoint(self.description, self.classifier, replicator)
+        return Checkpoint(self.description, self.classifier, replicator, centroids)
+
+    def _fine_tune(self, data: Encoded, epochs: int) -> None:
+        """Gently, and with the pretrained statistics, which suit other cameras better."""
+        optimizer = torch.optim.Adam(self.tail.weights.values(), FINE_TUNING_RATE)
+        order = supervised.batches(len(data.labels), epochs)
+        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, len(order))
+        for rows in tracked(order, len(order), "Training", self._on_progress):
+            features = self._extract(self._vary(data.values[rows].float()))
+            logits = self.classifier.head(self.classifier.bottleneck(features))
+            labels = data.labels[rows].to(self._device)
+            smoothing = supervised.LABEL_SMOOTHING
+            descend(optimizer, F.cross_entropy(logits, labels, label_smoothing=smoothing))
+            schedule.step()
+
+    def _extract(self, batch: Tensor) -> Tensor:
+        tensors = {**self.tail.weights, **self.tail.statistics, "activations": self._ready(batch)}
+        return self.tail.infer(tensors)["features"]
 
     def _ready(self, batch: Tensor) -> Tensor:
         layout = torch.channels_last if batch.ndim == 4 else torch.preserve_format
@@ -154,8 +156,3 @@ def _paper_preprocessing(arch: str) -> Preprocessing:
     height, width = published.size
     resize = (height * 8 // 7, width * 8 // 7)
     return msgspec.structs.replace(published, fit="stretch", resize=resize)
-
-
-def _endless_batches(count: int, size: int) -> Iterator[Tensor]:
-    while True:
-        yield from torch.randperm(count).split(size)[: max(count // size, 1)]

@@ -91,7 +91,7 @@ def test_a_file_name_cannot_steer_the_terminal():
 def test_inspect_describes_bundles_and_checkpoints():
     bundle = result_of("inspect model.gap --time")
     assert (bundle["arch"], bundle["depth"], bundle["engine"]) == ("lenet", "tail", "onnxruntime")
-    assert bundle["disk_bytes_per_photo"] == 20 * 12 * 12 * 2
+    assert bundle["disk_bytes_per_photo"] == 20 * 12 * 12 * 4
     assert bundle["memory_bytes"] > bundle["trainable_bytes"] > 0
     assert bundle["seconds_per_step"] > 0
     assert result_of("inspect src.pt")["classes"] == bundle["classes"] == list("0123456789")

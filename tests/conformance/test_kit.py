@@ -3,6 +3,7 @@
 import json
 import shutil
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -24,8 +25,11 @@ from gap_edge.runtime.folder.verified import verify
 
 @pytest.fixture(scope="module")
 def kit(digits, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("kit")
-    arguments = ["conformance", "--bundle", digits / "model.gap", "--out", folder, "--json"]
+    return kit_of(digits / "model.gap", tmp_path_factory.mktemp("kit"))
+
+
+def kit_of(bundle, folder):
+    arguments = ["conformance", "--bundle", bundle, "--out", folder, "--json"]
     result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
     assert json.loads(result.stdout)["out"] == str(folder)
     return folder
@@ -107,11 +111,6 @@ MISTAKES = {
         "key",
         lambda *args: KEY(*args[:4], *[0] * (len(args) - 4)),
     ),
-    "draws that restart with each batch": (
-        draws,
-        "uniform",
-        lambda k, shape, _=0: UNIFORM(k, shape),
-    ),
     "progress that ignores steps": (Visit, "progress", lambda self, _: self.round / self.rounds),
 }
 
@@ -119,6 +118,14 @@ MISTAKES = {
 @pytest.mark.parametrize("mistake", MISTAKES)
 def test_a_host_with_a_mistake_in_its_loop_fails(kit, monkeypatch, mistake):
     monkeypatch.setattr(*MISTAKES[mistake])
+    assert next(failures(kit), None)
+
+
+def test_draws_that_restart_with_each_batch_fail_on_the_first_release(tmp_path, monkeypatch):
+    # Only its `auto` draws for each photo in steps of several batches.
+    kit = kit_of(Path(__file__).parents[1] / "pinned/78bfd1f/model.gap", tmp_path)
+    assert not next(failures(kit), None)
+    monkeypatch.setattr(draws, "uniform", lambda key, shape, _=0: UNIFORM(key, shape))
     assert next(failures(kit), None)
 
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from gap_edge.method.auto import Tuning
 from tests.method.world import World
 
 MIXES = {
@@ -17,7 +18,7 @@ def test_a_shifted_roll_gains_and_its_class_mix_is_found(mix):
     features, labels = world.photos(MIXES[mix])
     adapted = world.adapt(features)
     shares = np.bincount(labels, minlength=12) / len(labels)
-    assert world.gain(features, labels, adapted) > 0.02
+    assert world.gain(*world.photos(5 * np.array(MIXES[mix])), adapted) > 0.02
     assert abs(adapted.tensors["class_mix"] - shares).sum() / 2 < 0.15
 
 
@@ -29,6 +30,25 @@ def test_an_awkward_roll_is_not_made_worse(classes, counts):
     world = World(classes, seed=1)
     features, labels = world.photos(counts)
     assert world.gain(features, labels, world.adapt(features)) >= -0.01
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_two_class_roll_at_90_to_10_loses_neither_accuracy_nor_its_rare_class(seed):
+    world = World(2, seed)
+    adapted = world.adapt(world.photos([270, 30])[0])
+    assert world.gain(*world.photos([1800, 200]), adapted) >= -0.01
+    rare = world.photos([0, 500])
+    assert world.gain(*rare, adapted) > -world.accuracy(*rare) / 2
+
+
+def test_such_a_roll_is_not_pushed_toward_an_even_mix():
+    world = World(2)
+    features, labels = world.photos([270, 30], "lab")
+    # Three kinds of the common class, which an even mix would give to the rare one in part.
+    features[:270] += world.random.normal(0, 1, (3, features.shape[1]))[np.arange(270) % 3]
+    adapted = world.adapt(features)
+    assert adapted.tensors["class_mix"][0] == pytest.approx(0.9, abs=0.05)
+    assert world.unguarded_gain(features, labels, adapted) >= 0
 
 
 def test_absent_classes_are_not_forgotten():
@@ -52,34 +72,56 @@ def test_a_burst_counts_as_one_photo():
     features, labels = world.photos([15] * 12)
     burst = features[0] + 0.1 * world.random.standard_normal((200, features.shape[1]), np.float32)
     adapted = world.adapt(np.concatenate([features, burst]))
-    assert adapted.tensors["class_mix"].max() < 0.15
+    assert adapted.tensors["prior"].max() < 0.15
     assert world.gain(features, labels, adapted) > 0.04
 
 
-def test_foreign_photos_do_not_drag_it_off():
-    world = World()
-    features, labels = world.photos([18] * 12)
+@pytest.mark.parametrize("classes", [2, 12])
+def test_foreign_photos_are_counted_and_taught_no_class(classes):
+    world = World(classes)
+    features, _ = world.photos([216 // classes] * classes)
     adapted = world.adapt(np.concatenate([features, world.junk(90)]))
-    assert world.gain(features, labels, adapted) > 0.04
+    assert adapted.tensors["foreign_share"] == pytest.approx(0.3, abs=0.1)
+    later, labels = world.photos([600 // classes] * classes)
+    assert world.unguarded_gain(later, labels, adapted) > 0
+    junk = world.junk(200)
+    (_, before, _), (_, after, known) = world.answers(junk), world.answers(junk, adapted)
+    assert (after <= before + 0.01).all()
+    assert np.quantile(known, 0.95) < 0.5 < np.median(world.answers(later, adapted)[2])
 
 
-def test_batch_size_changes_nothing_even_with_batch_norm_in_the_tail():
-    world = World(batch_norm=True)
+def test_the_shipped_model_already_knows_a_foreign_photo():
+    world = World(2)
+    known, foreign = (world.answers(x)[2] for x in (world.photos([50, 50])[0], world.junk(100)))
+    assert np.quantile(foreign, 0.95) < 0.5 < np.median(known)
+
+
+def test_equation_3_lets_more_photos_pass_a_threshold_and_as_many_are_right():
+    def accepted(aligns):
+        world = World(tuning=Tuning(aligns=aligns))
+        adapted = world.adapt(world.photos([30] * 12)[0])
+        later, labels = world.photos([100] * 12)
+        answers = (world.answers(later, model) for model in (None, adapted))
+        return [(given == labels)[confidence > 0.7] for given, confidence, _ in answers]
+
+    (shipped, aligned), (_, unaligned) = accepted(True), accepted(False)
+    assert len(unaligned) <= len(shipped) < len(aligned)
+    assert aligned.mean() >= shipped.mean()
+
+
+def test_batch_size_changes_nothing_even_with_a_tail():
+    world = World(tail=True)
     features, _ = world.photos([6] * 12)
     one, sixteen = (world.adapt(features, batch_size=size).tensors for size in (1, 16))
-    for name in ("tail.1.running_mean", "tail.0.weight", "classifier.weight"):
-        assert abs(one[name] - world.shipped[name]).max() > 1e-4
-        np.testing.assert_allclose(one[name], sixteen[name], atol=5e-3)
+    for name in ("tail.1.weight", "model.correction"):
+        moved = abs(one[name] - world.shipped[name]).max()
+        assert abs(one[name] - sixteen[name]).max() < moved / 20
 
 
-def test_statistics_follow_a_broad_roll_and_a_narrow_one_leaves_the_tail_alone():
-    world = World(batch_norm=True)
-    features, _ = world.photos([20] * 12)
-    means = world.adapt(features).tensors["tail.1.running_mean"]
-    np.testing.assert_allclose(means, 0.9 * features.mean(0).ravel(), atol=0.5)
-    narrow = world.shipped | world.adapt(world.photos([60], camera="lab")[0]).tensors
-    for name in ("tail.1.running_mean", "tail.0.weight"):
-        np.testing.assert_array_equal(narrow[name], world.shipped[name])
+def test_a_roll_of_one_class_leaves_the_tail_alone():
+    world = World(tail=True)
+    adapted = world.adapt(world.photos([60], camera="lab")[0])
+    assert abs(adapted.tensors["tail.1.weight"] - world.shipped["tail.1.weight"]).max() < 1e-9
 
 
 def test_no_photo_is_given_a_class_that_the_prior_leaves_out():

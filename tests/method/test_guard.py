@@ -1,8 +1,6 @@
 import numpy as np
 import pytest
-import torch
 
-from gap_edge.method import guard
 from tests.method.world import World
 
 EVEN = [20] * 12
@@ -31,18 +29,31 @@ def test_one_frame_over_and_over_changes_nothing(world, roll):
     assert world.adapt(np.repeat(roll[:1], 40, axis=0)).use == "in-use"
 
 
-@pytest.mark.parametrize(
-    ("has_prior", "reason_code"), [(False, "maybe-one-class"), (True, "more-consistent")]
-)
-def test_splitting_a_roll_that_may_be_one_class_is_no_gain(world, has_prior, reason_code):
-    # Two clusters stand for two objects of one class. The shipped model labels nearly all alike.
-    features, clusters = world.photos([40, 20], camera="lab")
-    tensors = world.shipped | world.adapt(features).tensors
-    shipped = (np.arange(60) % 10 == 0).astype(np.int64)
-    tensors |= {"shipped.labels": shipped, "previous.labels": shipped, "adapted.labels": clusters}
-    tensors["has_prior"] = np.array(has_prior)
-    verdict = guard.judge({name: torch.tensor(value) for name, value in tensors.items()})["verdict"]
-    assert guard.VERDICTS[verdict].reason_code == reason_code
+def test_a_covered_lens_has_its_own_reason(world):
+    frames = world.blank + world.random.normal(0, 0.1, (100, world.blank.shape[1]))
+    assert world.adapt(frames.astype(np.float32)).reason_code == "blank-roll"
+
+
+def test_a_few_photos_are_too_few_to_tell(world, roll):
+    assert world.adapt(roll[::15]).reason_code == "too-few"
+
+
+def test_one_class_teaches_nothing(world):
+    assert world.adapt(world.photos([120], camera="lab")[0]).reason_code == "maybe-one-class"
+
+
+def test_a_model_whose_labels_ignore_the_looks_needs_labels():
+    world = World(3)
+    features = np.tile(world.centres.mean(0), (200, 1)) + world.random.normal(0, 1, (200, 96))
+    assert world.adapt(features.astype(np.float32)).reason_code == "needs-labels"
+
+
+def test_drift_tells_another_camera_from_the_same_one(world, in_use):
+    same, other = (
+        world.adapt(world.photos(EVEN, camera)[0], previous=in_use).tensors["drift"]
+        for camera in ("phone", "another")
+    )
+    assert same < 0.2 < 0.5 < other
 
 
 def test_junk_is_not_learned(world):

@@ -1,7 +1,7 @@
 import torch
 from torch import nn
 
-from gap_edge.method.sensitivity import rate_shares
+from gap_edge.method.auto.sensitivity import rate_shares
 from gap_edge.method.source import Source
 from gap_edge.models.gan import Replicator
 from gap_edge.surgery.cut import cut
@@ -17,7 +17,7 @@ def shares(shrink):
     backbone[0].weight.data /= shrink
     backbone[1].running_var /= shrink**2
     tail, probes = cut(backbone, (3, 8, 8), "all").tail, torch.randn(8, 3, 8, 8)
-    return rate_shares(Source(tail, None, nn.Linear(128, 4), Replicator(4), probes=probes))
+    return rate_shares(Source(tail, None, nn.Linear(128, 4), Replicator(4), probes, probes))
 
 
 def test_an_ordinary_network_learns_at_the_full_rate():

@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from torch import nn
 
-from gap_edge.interpreter.loop import Loop, initial_state
-from gap_edge.method.auto import auto
-from gap_edge.method.source import Source
+from gap_edge.interpreter.loop import initial_state
+from gap_edge.method.auto import Tuning, auto
+from gap_edge.method.source import Source, class_centroids
 from gap_edge.models.gan import Replicator
 from gap_edge.surgery.cut import cut
-from gap_edge.training.torch_engine import TorchEngine, starting_tensors
+from gap_edge.training.torch_engine import TorchEngine, starting_tensors, torch_loop
 
 WIDTH = 96
 
@@ -26,7 +26,7 @@ class Adapted:
 class World:
     """Each class is a blob. A camera moves all the blobs one way, and each a way of its own."""
 
-    def __init__(self, classes=12, seed=0, batch_norm=False):
+    def __init__(self, classes=12, seed=0, tail=False, tuning=None):
         self.classes = classes
         self.random = np.random.default_rng(seed)
         self.centres = self.random.standard_normal((classes, WIDTH))
@@ -34,22 +34,24 @@ class World:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
             head, replicator = nn.Linear(WIDTH, classes), Replicator(classes)
-            backbone = nn.Sequential(nn.Flatten())
-            if batch_norm:
-                backbone = nn.Sequential(
-                    nn.Conv2d(WIDTH, WIDTH, 1), nn.BatchNorm2d(WIDTH), *backbone
-                )
-                nn.init.dirac_(backbone[0].weight)
-                nn.init.zeros_(backbone[0].bias)
-                backbone[1].running_var.fill_(2)
+        backbone = nn.Sequential(nn.Flatten())
+        if tail:
+            backbone.append(nn.Linear(WIDTH, WIDTH, bias=False))
+            nn.init.eye_(backbone[1].weight)
         # The head sees a small part of what tells the classes apart, as real heads do.
-        seen = self.centres * (np.arange(WIDTH) < 24) / 4
+        seen = self.centres * (np.arange(WIDTH) < (24 if classes > 3 else 8)) / 4
         bias = -(seen * self.centres).sum(1) / 2
         head.load_state_dict({"weight": torch.tensor(seen), "bias": torch.tensor(bias)})
         replicator.logit_means.copy_(5 * torch.eye(classes))
-        self.shape = (WIDTH, 1, 1) if batch_norm else (WIDTH,)
-        _, tail = cut(backbone.eval(), (WIDTH, 1, 1), "all" if batch_norm else "bottleneck")
-        self.recipe = auto(Source(tail, None, head, replicator))
+        self.shape = (WIDTH, 1, 1) if tail else (WIDTH,)
+        learns = cut(backbone.eval(), (WIDTH, 1, 1), "all" if tail else "bottleneck").tail
+        self.blank = np.ones((1, *self.shape), np.float32)
+        source, labels = map(torch.from_numpy, self.photos([20] * classes, "lab"))
+        made_up = torch.from_numpy(self.junk(8)), torch.from_numpy(self.blank)
+        centroids = class_centroids(source.flatten(1), labels)
+        self.recipe = auto(
+            Source(learns, None, head, replicator, *made_up, centroids), tuning or Tuning()
+        )
         self.shipped = starting_tensors(self.recipe)
 
     def photos(self, counts, camera="phone"):
@@ -58,47 +60,40 @@ class World:
             shifts = self.random.standard_normal((self.classes + 1, WIDTH))
             self.cameras[camera] = 0.9 * shifts[0] + 0.4 * shifts[1:]
         labels = np.repeat(np.arange(len(counts)), counts)
-        noise = self.random.standard_normal((len(labels), WIDTH)) * (
-            0.7 if camera == "lab" else 1.5
-        )
-        features = (self.centres + self.cameras[camera])[labels] + noise
+        noise = self.random.standard_normal((len(labels), WIDTH))
+        features = (self.centres + self.cameras[camera])[labels]
+        features += noise * (0.7 if camera == "lab" else 1.5)
         return features.astype(np.float32).reshape(-1, *self.shape), labels
 
     def junk(self, count):
-        """Faint blobs of no class."""
-        blobs = self.random.standard_normal((8, WIDTH))[np.arange(count) % 8]
-        features = blobs + self.random.standard_normal((count, WIDTH))
-        features[:, :24] *= 0.1
-        return (features + self.centres.mean(0)).astype(np.float32)
+        """Blobs of no class, the same eight each time."""
+        blobs = np.random.default_rng(99).standard_normal((8, WIDTH))
+        blobs -= blobs @ np.linalg.pinv(self.centres[:12]) @ self.centres[:12]
+        features = 2 * blobs[np.arange(count) % 8] + self.random.standard_normal((count, WIDTH))
+        return features.astype(np.float32).reshape(-1, *self.shape)
 
-    def adapt(self, features, prior=None, check=None, previous=None, batch_size=16):
+    def adapt(self, features, prior=None, check=None, previous=None, batch_size=128):
         check_features, check_labels = check or (features[:0], None)
-        method, engine = self.recipe.method, TorchEngine(self.recipe.calls)
-        loop = Loop(
-            method,
-            self.recipe.draws,
-            self.shipped,
-            engine,
-            features,
-            batch_size,
-            check=check_features,
-            epochs=2,
-        )
+        loop = torch_loop(self.recipe, features, batch_size, check=check_features, epochs=1)
+        loop.shipped = self.shipped
         if previous:
-            model = ("classifier.", "tail.")
+            model = ("model.", "tail.")
             weights = {k: v for k, v in previous.tensors.items() if k.startswith(model)}
             loop.read_previous = lambda: weights
-        state = initial_state(0, prior, check_labels, previous is not None)
-        while not loop.finished(state):
-            loop.advance(state)
+        state = loop.finish(initial_state(0, prior, check_labels, previous is not None))
         assert not state.diverged
-        verdict = method.verdicts[int(state.tensors["verdict"])]
+        verdict = loop.verdict(state)
         return Adapted(state.tensors, verdict.use, verdict.reason_code)
 
-    def accuracy(self, features, labels, adapted=None):
+    def answers(self, features, adapted=None):
+        """Each photo's label, confidence and `known`."""
         tensors = self.shipped | (adapted.tensors if adapted else {}) | {"activations": features}
-        logits = TorchEngine(self.recipe.calls).run("infer", tensors)["logits"]
-        return float((logits.argmax(1) == labels).mean())
+        outputs = TorchEngine(self.recipe.calls).run("infer", tensors)
+        confidence, labels = torch.from_numpy(outputs["logits"]).softmax(1).max(1)
+        return labels.numpy(), confidence.numpy(), outputs["known"]
+
+    def accuracy(self, features, labels, adapted=None):
+        return float((self.answers(features, adapted)[0] == labels).mean())
 
     def unguarded_gain(self, features, labels, adapted):
         return self.accuracy(features, labels, adapted) - self.accuracy(features, labels)

@@ -11,11 +11,11 @@ from gap_edge.bundle.manifest import GRADIENT
 from gap_edge.bundle.program import Epoch
 from gap_edge.bundle.reader import Bundle
 from gap_edge.exporters import assembly
-from gap_edge.exporters.rehearsal import probe_images
 from gap_edge.interpreter import draws
 from gap_edge.interpreter.engines import open_engine
 from gap_edge.interpreter.loop import Loop, initial_state
 from gap_edge.method.gap import gap
+from gap_edge.method.probes import probe_images
 from gap_edge.method.source import Source
 from gap_edge.models.classifier import Bottleneck
 from gap_edge.models.gan import Replicator
@@ -57,14 +57,16 @@ def test_the_runtime_tracks_the_reference_loop(tmp_path, monkeypatch, depth, wit
     replicator.logit_means.copy_(3 * torch.eye(CLASSES))
     assembly.assemble(parts, replicator, tmp_path / "model.gap", depth)
     prefix, tail = cut(parts.backbone, (3, 16, 16), depth)
-    activations = prefix(probe_images(STEPS * BATCH, (3, 16, 16))).detach().half()
+    activations = prefix(probe_images(STEPS * BATCH, (3, 16, 16))).detach()
 
     bundle = Bundle(tmp_path / "model.gap")
     method, engine = bundle.manifest.methods["gap"], open_engine(bundle, 1)
     loop = Loop(method, bundle.manifest.draws, bundle, engine, activations.numpy(), BATCH, epochs=1)
     state, visits = loop.finish(initial_state(SEED)), loop.visits
 
-    reference = ReferenceLoop(Source(tail, parts.bottleneck, parts.head, replicator))
+    reference = ReferenceLoop(
+        Source(tail, parts.bottleneck, parts.head, replicator, activations, activations)
+    )
     (visit,) = (index for index, each in enumerate(visits) if isinstance(each.stage, Epoch))
     calls = [i for i, name in enumerate(visits[visit].stage.updates, 1) if name == "replicate"]
     order = draws.shuffle(draws.key("order", SEED, visit, 0), len(activations))

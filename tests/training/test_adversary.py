@@ -2,6 +2,7 @@ import pytest
 import torch
 from torch import nn
 
+from gap_edge.errors import InputError
 from gap_edge.method.losses import discriminator_loss
 from gap_edge.training.adversary import Adversary
 from gap_edge.training.labelled import Encoded
@@ -26,6 +27,7 @@ def test_the_discriminator_descends_the_loss_that_the_classifier_climbs(distill,
 
 def test_target_images_steer_every_layer_and_their_folders_do_not(digits, tmp_path, monkeypatch):
     monkeypatch.setattr("gap_edge.training.replicator.STEPS", 2)
+    monkeypatch.setattr("gap_edge.training.target_mix.MOST_DIFFERENCE", 1)  # After one epoch.
     for photo in (digits / "handwritten").glob("*/*"):
         (tmp_path / f"{photo.parent.name}-{photo.name}").write_bytes(photo.read_bytes())
     (tmp_path / "broken.png").write_bytes(b"")
@@ -43,6 +45,14 @@ def test_target_images_steer_every_layer_and_their_folders_do_not(digits, tmp_pa
         assert not weight.equal(softened.checkpoint.classifier.get_parameter(name)), name
 
 
+def test_a_target_of_another_class_mix_is_refused(digits, tmp_path, monkeypatch):
+    monkeypatch.setattr("gap_edge.training.replicator.STEPS", 2)
+    for photo in (digits / "printed").glob("[01]/*"):
+        (tmp_path / f"{photo.parent.name}-{photo.name}").write_bytes(photo.read_bytes())
+    with pytest.raises(InputError, match=r"class '[01]' seems to be \d\d% .* is 10% of --images"):
+        train(digits / "printed", "lenet", epochs=8, target_images=tmp_path)
+
+
 def test_aligning_wins_back_a_shift_of_the_features(monkeypatch):
     def create(arch, classes, pretrained):
         layers = [nn.Conv2d(3, 32, 1), nn.AdaptiveAvgPool2d(1), nn.Flatten()]
@@ -58,7 +68,7 @@ def test_aligning_wins_back_a_shift_of_the_features(monkeypatch):
 
     def accuracy(adversary):
         trainer = Trainer("resnet18", "abcdefgh", "bottleneck")
-        trainer.fit(source, 60, adversary)
-        return (trainer.posteriors(target).argmax(1) == labels).float().mean()
+        trainer.fit_as_published(source, 60, adversary)
+        return (trainer.posteriors(trainer.features(target)).argmax(1) == labels).float().mean()
 
     assert accuracy(Adversary(target.values, 8)) > accuracy(None) + 0.1

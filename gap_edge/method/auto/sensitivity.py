@@ -16,7 +16,7 @@ BUDGET = 4000.0
 def rate_shares(source: Source) -> dict[str, float]:
     """The share of the full rate for each of the tail's weights."""
     shares = dict.fromkeys(source.tail.weights, 1.0)
-    if not shares or source.probes is None:
+    if not shares:
         return shares
     loads = _sensitivities(source, source.probes)
     while sum(loads.values()) > BUDGET:

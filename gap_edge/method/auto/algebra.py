@@ -1,0 +1,50 @@
+"""Statistics and matrix functions, in the ops that every ONNX Runtime has."""
+
+import torch
+from torch import Tensor
+
+TINY = 1e-9
+NEWTON_STEPS = 10
+POLAR_STEPS = 20
+
+
+def mean(table: Tensor, weights: Tensor) -> Tensor:
+    """Over photos, of a table with a row for each."""
+    return (weights[None] @ table)[0] / (weights.sum() + TINY)
+
+
+def deviation(column: Tensor, weights: Tensor) -> Tensor:
+    return (mean((column - mean(column, weights)).square(), weights) + TINY).sqrt()
+
+
+def second_moments(points: Tensor, weights: Tensor) -> Tensor:
+    return (points * weights[:, None]).T @ points / (weights.sum() + TINY)
+
+
+def one_hot(labels: Tensor, classes: int) -> Tensor:
+    return (labels[:, None] == torch.arange(classes)).float()
+
+
+def perplexity(shares: Tensor) -> Tensor:
+    """How many equally common classes would be as varied."""
+    return (-(shares * (shares + TINY).log()).sum()).exp()
+
+
+def inverse_root(matrix: Tensor) -> Tensor:
+    """(I + matrix)^-½ by Newton's iteration, since ONNX has no eigendecomposition."""
+    identity = torch.eye(matrix.shape[0])
+    bound = 1 + (matrix.square().sum() + TINY).sqrt()
+    left, root = (identity + matrix) / bound, identity
+    for _ in range(NEWTON_STEPS):
+        change = 1.5 * identity - 0.5 * root @ left
+        left, root = left @ change, change @ root
+    return root / bound.sqrt()
+
+
+def orthonormal(columns: Tensor) -> Tensor:
+    """A basis of the same space. Directions that are there only by rounding stay near zero."""
+    identity = torch.eye(columns.shape[1])
+    columns = columns / (columns.square().sum() + TINY).sqrt()
+    for _ in range(POLAR_STEPS):
+        columns = columns @ (1.5 * identity - 0.5 * columns.T @ columns)
+    return columns

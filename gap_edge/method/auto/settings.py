@@ -1,0 +1,53 @@
+"""Every tuned number of the default method. An ablation is another value of this object."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Tuning:
+    width: int = 128
+    """Principal directions in which photos are placed."""
+    whitening: float = 1.5
+    """How much the strongest directions, which follow light and background, are damped in links."""
+    neighbours: int = 10
+    own_voice: float = 0.5
+    """A photo's own weight in the vote, beside neighbours that weigh up to 1 each."""
+    copy_similarity: float = 0.8
+    """From here on, two photos start to count as one."""
+    foreign_below: float = 0.42
+    """A photo is foreign if it resembles a class by less than this share of the roll's best."""
+
+    margin_spread: float = 1.1
+    """Logits are scaled until the first class's lead has this standard deviation."""
+    rounds: int = 7
+    sharpness: float = 3.0
+    """The power to which votes and similarities are raised."""
+    bias_doubt: float = 3.5
+    """With this many classes beyond the first, half of the mean logit counts as camera bias."""
+    prior_weight: float = 1.15
+    cluster_weight: float = 0.8
+    shrinkage: float = 4.0
+    """Added to the variance within classes, in units of the roll's mean variance."""
+    least_share: float = 0.02
+    """Added to each class's share, so that no class is ever ruled out."""
+
+    softening: float = 0.5
+    """The student starts from logits this much softer than the vote's, so as to overrule them."""
+    penalty: float = 0.1
+    """On the correction's squared weights, against the sum of the photos' losses."""
+    strength: float = 0.5
+    """The share of the fitted correction that is applied. The rest is where it overreaches."""
+    reach: float = 2.0
+    """The correction has half its effect this many standard deviations outside the roll."""
+
+    typical_above: float = 0.7
+    """Only a photo that resembles a class by this share of the roll's best may get surer."""
+
+    least_consistency: float = 0.6
+    least_gain: float = 0.3
+    """The share of its rival's disagreements between neighbours that a model must remove."""
+    fewest_photos: float = 50.0
+    """Distinct ones, of which a fifth must be outside the commonest class."""
+
+    aligns: bool = True
+    """False leaves out equation 3."""

@@ -1,0 +1,34 @@
+"""Made-up pictures, which show how a model sees junk and a dead camera."""
+
+from collections.abc import Sequence
+from itertools import product
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from PIL import Image
+from torch import Tensor
+
+from gap_edge.photos import Preprocessing
+
+PROBES = 8
+BLANK_LEVELS = (0, 12, 128, 255)
+BLANK_NOISES = (0, 1.5, 6)
+
+
+def probe_images(count: int, shape: Sequence[int]) -> Tensor:
+    """Blotches with some grain. Plain noise would look all alike to a network."""
+    generator = torch.Generator().manual_seed(0)
+    blotches = torch.randn(count, shape[0], 5, 5, generator=generator)
+    grain = torch.randn(count, *shape, generator=generator)
+    return F.interpolate(blotches, tuple(shape[1:]), mode="bilinear") + 0.3 * grain
+
+
+def blank_images(preprocessing: Preprocessing) -> Tensor:
+    """Black, grey and white frames, with and without a sensor's noise."""
+    grain = np.random.default_rng(0).standard_normal((240, 320, 3))
+    frames = (
+        Image.fromarray((level + noise * grain).clip(0, 255).astype(np.uint8))
+        for level, noise in product(BLANK_LEVELS, BLANK_NOISES)
+    )
+    return torch.from_numpy(np.stack([preprocessing.apply(frame) for frame in frames]))
