@@ -21,11 +21,16 @@ main()
 
 @dataclass(frozen=True)
 class Ran:
-    result: dict[str, Any]
-    """What --json printed. Empty if the command failed."""
+    lines: list[dict[str, Any]]
+    """What --json printed."""
     messages: str
     seconds: float
     peak_mb: float
+
+    @property
+    def result(self) -> dict[str, Any]:
+        """Empty if the command failed."""
+        return self.lines[0] if self.lines else {}
 
 
 def run(*arguments: object, check: bool = True) -> Ran:
@@ -36,4 +41,5 @@ def run(*arguments: object, check: bool = True) -> Ran:
     if check and ran.returncode:
         raise RuntimeError(ran.stderr)
     messages, _, peak_kb = ran.stderr.strip().rpartition("\n")
-    return Ran(json.loads(ran.stdout or "{}"), messages, seconds, int(peak_kb) * 1024 / 1e6)
+    lines = [json.loads(line) for line in ran.stdout.splitlines()]
+    return Ran(lines, messages, seconds, int(peak_kb) * 1024 / 1e6)

@@ -8,6 +8,7 @@ cores, and are scored on those photos afterwards. Neither is given a label.
 
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -17,33 +18,23 @@ import torch
 
 from benchmarks.commands import run
 from benchmarks.reference import ReferenceLoop
-from gap_edge import importers as foreign
 from gap_edge.bundle.reader import Bundle
 from gap_edge.method.gap import METHOD
 from gap_edge.method.source import Source
 from gap_edge.photos import Preprocessing, load_many
 from gap_edge.runtime.inference.evaluation import labelled_photos
 from gap_edge.surgery.cut import cut
-from gap_edge.surgery.head import split_head
 from gap_edge.training.augment import crop_and_flip
-from gap_edge.training.checkpoint import is_own, restore_own
-from gap_edge.training.replicator import fit_replicator, posteriors_from_head
+from gap_edge.training.checkpoint import restore_own
 
 BATCH_SIZE = 16
 EXISTING = click.Path(exists=True, path_type=Path)
 
 
 def whole_network(checkpoint: Path, shape: tuple[int, int, int]) -> Source:
-    contents = foreign.read_file(checkpoint)
-    if is_own(contents):
-        own = restore_own(contents)
-        model = own.classifier
-        backbone, rest = model.backbone, (model.bottleneck, model.head.as_linear(), own.replicator)
-    else:
-        backbone, head = split_head(foreign.restore(contents, None).model, shape)
-        rest = (None, head, fit_replicator(*posteriors_from_head(head)))
-    backbone.to(memory_format=torch.channels_last)
-    return Source(cut(backbone, shape, "all").tail, *rest)
+    own = restore_own(torch.load(checkpoint))
+    backbone = own.classifier.backbone.to(memory_format=torch.channels_last)
+    return replace(own.past_backbone(), tail=cut(backbone, shape, "all").tail)
 
 
 def decoded(photos: list[Path], preprocessing: Preprocessing) -> torch.Tensor:

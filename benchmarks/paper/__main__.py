@@ -21,7 +21,7 @@ from benchmarks.paper.on_features import adapt_features
 from benchmarks.paper.study import BATCH_SIZE, Pair, Study
 from gap_edge.interpreter.sessions import available_cores
 from gap_edge.surgery.cut import Depth
-from gap_edge.training.trainer import LABEL_SMOOTHING
+from gap_edge.training.supervised import LABEL_SMOOTHING
 
 SMOOTHINGS = {"": 0.0, " + LS": LABEL_SMOOTHING}
 BATCH_SIZES = (64, 32, 16, 8, 4, 2)

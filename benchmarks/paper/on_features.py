@@ -7,17 +7,15 @@ from unittest.mock import patch
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from benchmarks.paper.study import Pair, Study
 from benchmarks.rolls import rivals
-from benchmarks.rolls.methods import run_recipe
+from benchmarks.rolls.methods import Result, linear, run_recipe
 from gap_edge.method import alignment
 from gap_edge.method.recipes import recipes
 from gap_edge.method.source import Source
-from gap_edge.surgery.cut import cut
 from gap_edge.training.checkpoint import restore_own
-from gap_edge.training.torch_engine import TorchEngine
 
 CROSS_ENTROPY = {
     "discriminator_loss": lambda real, fake: (
@@ -33,33 +31,26 @@ def adapt_features(
     """`method` is `source`, `shot-im`, `auto`, `gap`, or `gap-bce` for cross-entropy alignment."""
     source = _source(study.checkpoint(pair[0], smoothing))
     features = study.encoded(pair[1]).values.float()
-    classifier = source.classifier()
+    result = Result()
     if method == "shot-im":
         torch.manual_seed(seed)
-        classifier = rivals.shot(source, features, batch_size, label_weight=0)
+        result = linear(rivals.shot(source, features, batch_size, label_weight=0))
     elif method != "source":
-        classifier = _run(source, method, features, batch_size, seed)
+        result = _run(source, method, features, batch_size, seed)
     test = study.encoded(study.scored_on(pair[1]))
-    labels = F.linear(test.values.float(), *classifier).argmax(1)
+    labels = result.answers(source, test.values.float())["logits"].argmax(1)
     return {"accuracy": float((labels == test.labels).float().mean())}
 
 
-def _run(
-    source: Source, method: str, features: Tensor, batch_size: int, seed: int
-) -> rivals.Linear:
+def _run(source: Source, method: str, features: Tensor, batch_size: int, seed: int) -> Result:
     recipe = recipes(source)[method.removesuffix("-bce")]
     with ExitStack() as changes:
         if method.endswith("-bce"):
             changes.enter_context(patch.multiple(alignment, **CROSS_ENTROPY))
-        tensors = run_recipe(recipe, TorchEngine(recipe.calls), features, seed, batch_size)
-    if recipe.method.verdicts[int(tensors["verdict"])].use != "adapted":
-        return source.classifier()
-    return tensors["classifier.weight"], tensors["classifier.bias"]
+        result = run_recipe(recipe, features, batch_size, seed)
+    return result if result.adopted else Result()
 
 
 @cache
 def _source(path: Path) -> Source:
-    checkpoint = restore_own(torch.load(path))
-    bottleneck, head = checkpoint.classifier.bottleneck, checkpoint.classifier.head.as_linear()
-    _, identity = cut(nn.Flatten(), (bottleneck.linear.in_features, 1, 1), "bottleneck")
-    return Source(identity, bottleneck, head, checkpoint.replicator)
+    return restore_own(torch.load(path)).past_backbone()

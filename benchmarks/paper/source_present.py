@@ -33,6 +33,8 @@ def train_pair(study: Study, pair: Pair, method: str, smoothing: float) -> dict[
         "GAP": Adversary(target.values, classes),
         "GAP + KD": Adversary(target.values, classes, distill=True),
     }[method]
-    trainer.fit(source, study.source_epochs, adversary, batch_size=BATCH_SIZE, smoothing=smoothing)
-    right = trainer.posteriors(test).argmax(1) == test.labels
+    trainer.fit_as_published(
+        source, study.source_epochs, adversary, batch_size=BATCH_SIZE, smoothing=smoothing
+    )
+    right = trainer.posteriors(trainer.features(test)).argmax(1) == test.labels
     return {"accuracy": float(right.float().mean())}

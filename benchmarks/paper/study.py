@@ -16,7 +16,8 @@ from gap_edge.photos import find_by_label, find_labelled
 from gap_edge.storage import replacing
 from gap_edge.surgery.cut import Depth
 from gap_edge.training.labelled import Encoded
-from gap_edge.training.trainer import LABEL_SMOOTHING, Trainer
+from gap_edge.training.supervised import LABEL_SMOOTHING
+from gap_edge.training.trainer import Trainer
 
 BATCH_SIZE = 64
 TEST = ".test"
@@ -84,8 +85,13 @@ class Study:
         if not path.exists():
             data = self.encoded(domain)
             trainer = self.trainer()
-            trainer.fit(data, self.source_epochs, batch_size=BATCH_SIZE, smoothing=smoothing)
-            trainer.checkpoint(trainer.posteriors(data), data.labels).save(path)
+            if self.depth == "bottleneck" or self.arch in DIGIT_NETS:
+                trainer.fit_as_published(
+                    data, self.source_epochs, batch_size=BATCH_SIZE, smoothing=smoothing
+                )
+            else:
+                trainer.fit(data, self.source_epochs)
+            trainer.checkpoint(trainer.features(data), data.labels).save(path)
         return path
 
     def bundle(self, domain: str) -> Path:

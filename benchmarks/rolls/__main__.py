@@ -2,74 +2,47 @@
 
     python -m benchmarks.rolls
 
-Each finished run is a line of runs.jsonl, and is not run again.
+Each finished run is a line of benchmark-runs/rolls/runs.jsonl, and is not run again.
 """
 
-import json
 from collections.abc import Iterator
-from itertools import product
-from pathlib import Path
+from functools import partial
 
 import click
 import torch
 
 from benchmarks.rolls import methods, tables
-from benchmarks.rolls.kinds import CLASS_MIXES, KINDS
-from benchmarks.rolls.scores import score_classifier, score_labels
-from benchmarks.rolls.tasks import HELD_OUT, TUNING, Task
-
-DRAWS = 2
-
-
-def grid(method: str) -> Iterator[tuple[str, int]]:
-    """The kinds and draws on which a method runs. The slower side studies take a part of them."""
-    if method in methods.BATCHES:
-        return product(["few", "ten"], [0])
-    if method in methods.TRAINING_ABLATIONS:
-        return product(CLASS_MIXES[:5], [0])
-    return product(KINDS, range(1 if method in methods.VOTE_ABLATIONS else DRAWS))
+from benchmarks.rolls.foreign import Mixed, mixed_rolls
+from benchmarks.rolls.kinds import Roll, rolls_of
+from benchmarks.rolls.log import Log
+from benchmarks.rolls.scores import measure
+from benchmarks.rolls.tasks import TASKS, WITH_FOREIGN
 
 
-def measure(task: Task, method: str, kind: str, draw: int) -> dict[str, object]:
-    roll = task.roll(kind, draw)
-    result = methods.METHODS[method](task, roll.features, draw)
-    before = score_classifier(task.source.classifier(), roll)
-    if result.classifier:
-        trained = score_classifier(result.classifier, roll)
+def grid(method: str) -> Iterator[Roll | Mixed]:
+    """The side studies take a part of the rolls."""
+    rolls = (roll for task in TASKS for roll in rolls_of(task))
+    mixed = (roll for task in WITH_FOREIGN for roll in mixed_rolls(task))
+    if method in methods.RIVALS:
+        yield from (roll for roll in rolls if roll.draw == 0 and roll.kind in ("full", "90/10"))
+    elif method in methods.ABLATIONS:
+        yield from (roll for roll in rolls if roll.draw == 0)
+        yield from (roll for roll in mixed if roll.share == 0.3)
     else:
-        assert result.labels is not None
-        trained = score_labels(result.labels, roll)
-    return {
-        "photos": len(roll.labels),
-        "reason_code": result.reason_code,
-        "adopted": result.adopted,
-        "before": before,
-        "unguarded": trained,
-        "after": trained if result.adopted else before,
-    }
+        yield from (*rolls, *mixed)
 
 
 @click.command(help=__doc__)
-@click.option("--out", default="benchmark-runs/rolls", type=click.Path(path_type=Path))
 @click.option("--method", "chosen", multiple=True, type=click.Choice(list(methods.METHODS)))
 @click.option("--tables-only", is_flag=True, help="Run nothing.")
-def main(out: Path, chosen: tuple[str, ...], tables_only: bool) -> None:
+def main(chosen: tuple[str, ...], tables_only: bool) -> None:
     torch.set_num_threads(1)
-    out.mkdir(parents=True, exist_ok=True)
-    log = out / "runs.jsonl"
-    log.touch()
-    runs = [json.loads(line) for line in log.read_text().splitlines()]
-    done = {(tuple(run["task"]), run["method"], run["kind"], run["draw"]) for run in runs}
-    tasks = {names: Task(*names, out) for names in (*TUNING, *HELD_OUT)}
-    for method, names in product(() if tables_only else chosen or methods.METHODS, tasks):
-        click.echo(f"{method}: {' '.join(names)}", err=True)
-        for kind, draw in grid(method):
-            if (names, method, kind, draw) not in done:
-                run = {"task": names, "method": method, "kind": kind, "draw": draw}
-                runs.append(run | measure(tasks[names], method, kind, draw))
-                with log.open("a") as file:
-                    file.write(json.dumps(runs[-1]) + "\n")
-    click.echo(tables.report(runs))
+    log = Log("runs")
+    for method in () if tables_only else chosen or methods.METHODS:
+        click.echo(method, err=True)
+        for roll in grid(method):
+            log.once(partial(measure, method, roll), method=method, roll=str(roll))
+    click.echo(tables.report(log.runs))
 
 
 if __name__ == "__main__":

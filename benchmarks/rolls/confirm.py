@@ -1,93 +1,131 @@
-"""Confirm the grid through the real commands, on a bundle whose source domain is amazon.
+"""Confirm the grid through the real commands, with their defaults, on a few rolls of each family.
 
-    python -m benchmarks.rolls.confirm model.gap
+    python -m benchmarks.rolls.confirm
 
-Each finished run is a line of confirmed.jsonl, and is not run again.
+Each finished run is a line of benchmark-runs/rolls/confirmed.jsonl, and is not run again.
 """
 
 import json
 import tempfile
-from itertools import islice
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import click
 import numpy as np
+import torch
 from PIL import Image
 
 from benchmarks import commands
-from benchmarks.rolls import kinds, pictures
-from benchmarks.rolls.tables import markdown
+from benchmarks.rolls import models, tables
+from benchmarks.rolls.kinds import Roll, draw_roll
+from benchmarks.rolls.log import Log, Run
+from benchmarks.rolls.models import Model
+from benchmarks.rolls.pictures import data_folder, digit_arrays, pictures
+from benchmarks.rolls.scores import score_labels
+from benchmarks.rolls.tasks import SUBSETS, Task
 
-RUNS = (
-    *(("webcam", kind) for kind in ("few", "ten", "three", "dominant", "long-tail", "dim")),
-    *(("dslr", kind) for kind in ("three", "ten", "bursts", "full", "foreign")),
-    ("amazon", "no-shift"),
+MOST_LATER = 400
+DIGITS_TRAINED = 2000
+CHOSEN = (
+    ("parking", Model("car-park", "cnrpark_A"), "cnrpark_B aerial", "full 90/10 90/10:1 one"),
+    (
+        "parking",
+        Model("train", "cnrpark_B"),
+        "cnrpark_A pklot_ufpr04_space1 aerial",
+        "full 90/10:1",
+    ),
+    ("office", Model("train", "amazon"), "webcam", "full few ten long-tail"),
+    ("office", Model("train", "amazon"), "dslr webcam+night", "full"),
+    ("digits", Model("lenet", "usps"), "mnist", "full three 90/10"),
+    ("waste", Model("train", "trashnet"), "aquatrash", "full 90/10"),
+    ("maize", Model("train", "plantvillage"), "plantdoc", "full one"),
+    ("subsets", Model("train", "webcam", SUBSETS[1]), "amazon", "full 90/10"),
+    ("subsets", Model("train", "webcam", SUBSETS[5]), "amazon", "full three"),
 )
-ABSENT_PHOTOS = 200
-NO_SHIFT_PHOTOS = 200
+"""A kind's draw follows a colon, unless it is the first."""
 
 
-def save_photos(domain: str, rows: np.ndarray, folder: Path, kind: str = "") -> None:
-    """One folder per class, which `adapt` does not read. A row that repeats is cropped anew."""
-    random, seen = np.random.default_rng(0), set()
-    for index, row in enumerate(rows):
-        photo = pictures.picture(domain, row)
-        photo.thumbnail((512, 512))
-        if kind == "dim":
-            photo = pictures.dimmed(photo, row)
-        if row in seen:
-            left, top, right, bottom = random.integers(photo.width // 30, size=4).tolist()
-            photo = photo.crop((left, top, photo.width - right, photo.height - bottom))
-        seen.add(row)
-        _save(photo, folder / pictures.office_files(domain)[row].parent.name / f"{index}.jpg")
+def chosen_rolls() -> Iterator[Roll]:
+    for family, model, cameras, kinds in CHOSEN:
+        for camera in cameras.split():
+            for kind, _, draw in (name.partition(":") for name in kinds.split()):
+                roll = draw_roll(Task(family, model, camera), kind, int(draw or 0))
+                assert roll
+                step = -(-len(roll.later) // MOST_LATER)
+                yield Roll(roll.task, kind, roll.draw, roll.rows, roll.later[::step])
 
 
-def confirm(bundle: Path, domain: str, kind: str, folder: Path) -> dict[str, object]:
-    labels, random = pictures.labels_of(domain), kinds.generator(domain, kind, "confirm")
-    rows = kinds.draw_rows(kind, labels, random)
-    rows = rows[: {"no-shift": NO_SHIFT_PHOTOS, "dim": 300, "foreign": 280}.get(kind)]
-    roll, adapted = folder / "roll", folder / "adapted"
-    scored = {"roll": roll / "known"}
-    save_photos(domain, rows, scored["roll"], kind)
-    if kind == "foreign":
-        foreign = islice(pictures.foreign_pictures(), kinds.foreign_count(len(rows)))
-        for index, photo in enumerate(foreign):
-            _save(photo, roll / f"{index}.jpg")
-    if kind in ("ten", "three"):
-        scored["absent"] = folder / "absent"
-        absent = random.permutation(np.flatnonzero(~np.isin(labels, labels[rows])))
-        save_photos(domain, absent[:ABSENT_PHOTOS], scored["absent"])
-    options = "--bundle", bundle, "--out", adapted, "--cache-dir", folder / "cache", "--threads", 1
-    record = commands.run("adapt", "--images", roll, *options).result
-    result = {"domain": domain, "kind": kind, **{k: record[k] for k in ("images", "reason_code")}}
-    for name, images in scored.items():
-        for moment, model in (("before", bundle), ("after", adapted)):
-            accuracy = commands.run("evaluate", "--images", images, "--model", model).result
-            result[f"{name} {moment}"] = 100 * accuracy["accuracy"]
-    return result
+def save_source(model: Model, folder: Path) -> None:
+    if model.recipe == "lenet":
+        images, labels = (array[:DIGITS_TRAINED] for array in digit_arrays(model.origin, "train"))
+        photos = map(Image.fromarray, images)
+    else:
+        rows = model.seen_rows()
+        photos, labels = map(pictures(model.origin).open, rows), model.labels(model.origin)[rows]
+    for index, (photo, label) in enumerate(zip(photos, labels, strict=True)):
+        _save(photo, folder / model.classes[label], index)
 
 
-def _save(photo: Image.Image, path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    photo.save(path, quality=95)
+def bundle_of(model: Model, *training: str) -> Path:
+    """`training` holds options for `train`."""
+    path = models.FOLDER / f"{model}{''.join(training)}.gap"
+    if path.exists():
+        return path
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        if model.recipe == "car-park":
+            (folder / "classes.json").write_text(json.dumps(model.classes))
+            stated = {"size": 96, "fit": "stretch", "interpolation": "bilinear"}
+            (folder / "preprocess.json").write_text(json.dumps(stated))
+            options = [
+                *("--checkpoint", data_folder() / "field/parking/car-park.pt"),
+                *("--arch", models.SMALL, "--classes", folder / "classes.json"),
+                *("--preprocess", folder / "preprocess.json"),
+            ]
+        else:
+            save_source(model, folder / "source")
+            arch = ("--arch", "lenet") * (model.recipe == "lenet")
+            options = ["--checkpoint", path.with_suffix(".pt")]
+            commands.run(
+                "train", "--images", folder / "source", "--out", options[1], *arch, *training
+            )
+        commands.run("export", *options, "--out", path)
+    return path
+
+
+def confirm(roll: Roll, bundle: Path) -> Run:
+    with tempfile.TemporaryDirectory() as name:
+        folder, camera = Path(name), pictures(roll.task.camera)
+        for part, rows in (("roll", roll.rows), ("later", roll.later)):
+            for index, row in enumerate(rows):
+                _save(camera.open(row), folder / part, index)
+        options = "--bundle", bundle, "--out", folder / "adapted", "--cache-dir", folder
+        record = commands.run("adapt", "--images", folder / "roll", *options, "--threads", 1).result
+        adopted = record["outcome"] == "adapted"
+        before = _score(roll, folder / "later", bundle)
+        new = _score(roll, folder / "later", folder / "adapted") if adopted else before
+    run = {"family": roll.task.family, "reason_code": record["reason_code"], "adopted": adopted}
+    return run | {"before": before, "new": new}
+
+
+def _score(roll: Roll, later: Path, model: Path) -> dict[str, float]:
+    ran = commands.run("predict", "--images", later, "--model", model, "--threads", 1)
+    labels = [roll.task.model.classes.index(line["label"]) for line in ran.lines]
+    return score_labels(torch.from_numpy(np.array(labels)), roll)
+
+
+def _save(photo: Image.Image, folder: Path, index: int) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    photo.save(folder / f"{index:05}.jpg", quality=95)
 
 
 @click.command(help=__doc__)
-@click.argument("bundle", type=click.Path(exists=True, path_type=Path))
-@click.option("--out", default="benchmark-runs/rolls", type=click.Path(path_type=Path))
-def main(bundle: Path, out: Path) -> None:
-    out.mkdir(parents=True, exist_ok=True)
-    log = out / "confirmed.jsonl"
-    log.touch()
-    runs = [json.loads(line) for line in log.read_text().splitlines()]
-    for domain, kind in RUNS:
-        if not any((run["domain"], run["kind"]) == (domain, kind) for run in runs):
-            with tempfile.TemporaryDirectory() as folder:
-                runs.append(confirm(bundle, domain, kind, Path(folder)))
-            with log.open("a") as file:
-                file.write(json.dumps(runs[-1]) + "\n")
-    columns = list(max(runs, key=len))
-    click.echo(markdown(columns, ([run.get(column) for column in columns] for run in runs)))
+def main() -> None:
+    log = Log("confirmed")
+    for roll in chosen_rolls():
+        log.once(partial(confirm, roll, bundle_of(roll.task.model)), roll=str(roll))
+    click.echo(tables.by(log.runs, "family"))
 
 
 if __name__ == "__main__":

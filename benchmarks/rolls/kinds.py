@@ -1,49 +1,129 @@
-"""The ten kinds of roll, as rows of a labelled set."""
+"""The kinds of roll. Each takes photos from early in a camera's life, and keeps later ones back."""
 
 import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
+import torch
+from torch import Tensor
 
-CLASS_MIXES = ("full", "few", "long-tail", "ten", "three", "no-shift")
-KINDS = (*CLASS_MIXES, "foreign", "bursts", "dominant", "dim")
-BURSTS, BURST_LENGTH = 10, 30
-FOREIGN_SHARE = 0.3
+from benchmarks.rolls.pictures import pictures
+from benchmarks.rolls.tasks import Task
+
+SKEWS = ("90/10", "99/1", "one")
+KINDS = ("full", "few", "bursts", "long-tail", "ten", "three", "dominant", *SKEWS)
+EARLY_SHARES = (0.5, 0.65)
+"""Of a camera's photos, in each draw."""
+FEWEST_PHOTOS, FEWEST_LATER = 16, 30
+BURSTS, BURST_LENGTH, BURST_NOISE = 10, 30, 0.15
+
+
+@dataclass(frozen=True)
+class Roll:
+    task: Task
+    kind: str
+    draw: int
+    rows: np.ndarray
+    """Of the task's camera. One that comes more than once stands for the shots of a burst."""
+    later: np.ndarray
+
+    def __str__(self) -> str:
+        return f"{self.task}, {self.kind} {self.draw}"
+
+    @property
+    def labels(self) -> Tensor:
+        return torch.from_numpy(self.task.labels[self.rows])
+
+    @property
+    def later_labels(self) -> Tensor:
+        return torch.from_numpy(self.task.labels[self.later])
+
+    @property
+    def later_weights(self) -> Tensor:
+        """A roll that was drawn with a class mix is scored at that mix. Others, as photos come."""
+        classes = len(self.task.model.classes)
+        weights = torch.ones(len(self.later))
+        if self.kind not in ("full", "few", "bursts"):
+            mix = self.labels.bincount(minlength=classes)
+            weights = (mix / self.later_labels.bincount(minlength=classes))[self.later_labels]
+        return weights / weights.sum()
+
+    def features(self) -> Tensor:
+        camera = self.task.model.features(self.task.camera)
+        features = camera[self.rows]
+        if self.kind == "bursts":
+            shots = features[-BURSTS * BURST_LENGTH :]
+            noise = generator(str(self)).standard_normal(shots.shape, np.float32)
+            shots += BURST_NOISE * camera.std(0) * torch.from_numpy(noise)
+        return features
+
+    def later_features(self) -> Tensor:
+        return self.task.model.features(self.task.camera)[self.later]
 
 
 def generator(*names: object) -> np.random.Generator:
     return np.random.default_rng(zlib.crc32(repr(names).encode()))
 
 
-def draw_rows(kind: str, labels: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """A row that comes more than once stands for the shots of a burst."""
-    shuffled = random.permutation(len(labels))
-    classes = [shuffled[labels[shuffled] == k] for k in random.permutation(labels.max() + 1)]
+def rolls_of(task: Task) -> Iterator[Roll]:
+    """Those for which the camera has enough photos."""
+    fewer_kinds = "+" in task.camera or task.camera == task.model.origin
+    kinds = ("full", "three", "90/10") if fewer_kinds else KINDS
+    for kind, draw in product(kinds, range(len(EARLY_SHARES))):
+        roll = draw_roll(task, kind, draw)
+        if (
+            roll
+            and len(roll.rows) >= FEWEST_PHOTOS
+            and 1 / roll.later_weights.square().sum() >= FEWEST_LATER
+        ):
+            yield roll
+
+
+def draw_roll(task: Task, kind: str, draw: int) -> Roll | None:
+    random = generator(task.model.origin, task.camera, kind, draw)
+    usable = task.model.unseen_rows(task.camera)
+    usable = usable[task.labels[usable] >= 0]
+    timed = pictures(task.camera).in_time_order
+    usable = usable if timed else random.permutation(usable)
+    early, late = np.split(usable, [int(EARLY_SHARES[draw] * len(usable))])
+    rows = _choose(kind, draw, random.permutation(early), task.labels, random)
+    if rows is None:
+        return None
+    return Roll(task, kind, draw, rows, late if timed else np.setdiff1d(usable, rows))
+
+
+def _choose(
+    kind: str, draw: int, shuffled: np.ndarray, labels: np.ndarray, random: np.random.Generator
+) -> np.ndarray | None:
+    count = labels.max() + 1
+    order = np.roll([0, 1], draw) if count == 2 else random.permutation(count)
+    classes = [shuffled[labels[shuffled] == k] for k in order]
     match kind:
         case "full":
             return shuffled[:800]
-        case "few":
+        case "few" if len(shuffled) > 150:
             return shuffled[:100]
-        case "foreign":
-            return shuffled[:490]
-        case "no-shift" | "dim":
-            return shuffled[: min(800, len(labels) * 3 // 4)]
-        case "bursts":
+        case "bursts" if len(shuffled) > 150 and draw == 0:
             return np.concatenate([shuffled[:300], shuffled[:BURSTS].repeat(BURST_LENGTH)])
-        case "long-tail":
-            sizes = np.geomspace(40, 2, len(classes)).round().astype(int)
-        case "ten":
-            sizes = np.full(min(10, len(classes) // 2), 50)
-        case "three":
+        case "long-tail" if count >= 5:
+            sizes = np.geomspace(40, 2, count)
+        case "ten" if count >= 10:
+            sizes = np.full(min(10, count // 2), 50)
+        case "three" if count >= 5:
             sizes = np.full(3, 50)
-        case "dominant":
-            largest = max(map(len, classes))
-            classes.sort(key=lambda rows: len(rows) < 0.6 * largest)
-            total = min(len(classes[0]), 160) / 0.8
-            sizes = (total * np.array([0.8, 0.01, *[0.19 / 4] * 4])).round().astype(int).clip(min=1)
+        case "dominant" if count >= 6:
+            sizes = _shares([0.8, 0.01, *[0.19 / 4] * 4], len(classes[0]))
+        case "90/10" | "99/1" | "one":
+            rare = {"90/10": 0.1, "99/1": 0.01, "one": 0}[kind]
+            sizes = _shares([1 - rare, rare], len(classes[0]))
         case _:
-            raise ValueError(f"No such kind of roll: {kind}")
-    return np.concatenate([rows[:size] for rows, size in zip(classes, sizes, strict=False)])
+            return None
+    return np.concatenate(
+        [rows[: int(np.ceil(n))] for rows, n in zip(classes, sizes, strict=False)]
+    )
 
 
-def foreign_count(photos: int) -> int:
-    return round(photos * FOREIGN_SHARE / (1 - FOREIGN_SHARE))
+def _shares(shares: list[float], commonest: int) -> np.ndarray:
+    return np.array(shares) * min(commonest / shares[0], 300) - 1e-6

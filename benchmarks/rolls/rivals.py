@@ -1,7 +1,6 @@
-"""BatchNorm statistics alone, Tent and SHOT, at bottleneck depth."""
+"""SHOT, at bottleneck depth."""
 
 import copy
-from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
@@ -25,8 +24,8 @@ class _Learner:
         tensors = self._neck.tensors | source.head.state_dict(prefix="head.")
         self._tensors = copy.deepcopy(tensors)
 
-    def weights(self, chosen: Callable[[str], bool]) -> list[Tensor]:
-        return [self._tensors[name].requires_grad_() for name in self._neck.weights if chosen(name)]
+    def weights(self) -> list[Tensor]:
+        return [self._tensors[name].requires_grad_() for name in self._neck.weights]
 
     def embed(self, features: Tensor, dropout: bool = False) -> Tensor:
         draw = torch.rand if dropout else torch.ones
@@ -52,30 +51,12 @@ class _Learner:
         return folded["classifier.weight"], folded["classifier.bias"]
 
 
-def statistics_alone(source: Source, features: Tensor) -> Linear:
-    """It leaves a model with no bottleneck as it is."""
-    return _Learner(source).finish(features)
-
-
-def tent(source: Source, features: Tensor) -> Linear:
-    """One pass of entropy minimisation over BatchNorm's scale and shift, or over the adapter."""
-    learner = _Learner(source)
-    optimizer = torch.optim.Adam(learner.weights(lambda name: ".linear." not in name), 1e-3)
-    for rows in _batches(len(features)):
-        descend(
-            optimizer, _entropy(learner.logits(learner.embed(features[rows])).softmax(1)).mean()
-        )
-    return learner.finish(features)
-
-
 def shot(
     source: Source, features: Tensor, batch_size: int = BATCH_SIZE, label_weight: float = 0.3
 ) -> Linear:
     """Information maximisation, with centroid labels each epoch. Without those it is SHOT-IM."""
     learner = _Learner(source)
-    optimizer = torch.optim.SGD(
-        learner.weights(lambda name: True), momentum=0.9, weight_decay=1e-3, nesterov=True
-    )
+    optimizer = torch.optim.SGD(learner.weights(), momentum=0.9, weight_decay=1e-3, nesterov=True)
     for epoch in range(SHOT_EPOCHS):
         decay = float(optimizers.decay(torch.tensor(epoch / SHOT_EPOCHS)))
         optimizer.param_groups[0]["lr"] = 0.01 * decay
@@ -99,7 +80,7 @@ def _centroid_labels(learner: _Learner, features: Tensor) -> Tensor:
     return labels
 
 
-def _batches(count: int, size: int = BATCH_SIZE) -> tuple[Tensor, ...]:
+def _batches(count: int, size: int) -> tuple[Tensor, ...]:
     return torch.randperm(count).tensor_split(max(min(round(count / size), count // 2), 1))
 
 

@@ -1,37 +1,57 @@
 """What is measured of one run. This is the only place where a roll's labels are compared."""
 
+from typing import Any
+
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from benchmarks.rolls.rivals import Linear
-from benchmarks.rolls.tasks import Roll
+from benchmarks.rolls.foreign import Mixed, score_confidence
+from benchmarks.rolls.kinds import SKEWS, Roll
+from benchmarks.rolls.methods import METHODS, Result
 
-FEWEST_OTHERS = 30
+EVIDENCE = ("consistency", "gain", "foreign_share")
+FEWEST_RARE = 10
+
+
+def measure(method: str, roll: Roll | Mixed) -> dict[str, Any]:
+    """`before` is the shipped model, and `new` the one that was trained, adopted or not."""
+    known = roll.known if isinstance(roll, Mixed) else roll
+    task, source = known.task, known.task.model.source
+    result = METHODS[method](source, roll.features())
+    run = {
+        "family": task.family,
+        "recipe": task.model.recipe,
+        "camera": task.camera,
+        "shifted": task.camera != task.model.origin,
+        "kind": known.kind,
+        "draw": known.draw,
+        "reason_code": result.reason_code,
+        "adopted": result.adopted,
+        **{name: float(result.tensors[name]) for name in EVIDENCE if name in result.tensors},
+    }
+    later = known.later_features()
+    if isinstance(roll, Mixed):
+        run |= {"kind": roll.sort, "share": roll.share}
+        later = torch.cat([later, roll.later_foreign])
+    elif "class_mix" in result.tensors:
+        truth = roll.labels.bincount(minlength=len(task.model.classes)) / len(roll.rows)
+        run["mix_error"] = float((result.tensors["class_mix"] - truth).abs().sum() / 2)
+    for moment, model in (("before", Result()), ("new", result)):
+        answers = model.answers(source, later)
+        run[moment] = score_labels(answers["logits"][: len(known.later)].argmax(1), known)
+        if isinstance(roll, Mixed):
+            run[moment] |= score_confidence(answers["logits"], answers["known"], known.later_labels)
+    return run
 
 
 def score_labels(predicted: Tensor, roll: Roll) -> dict[str, float]:
-    """Accuracy and mean per-class recall, in percent, leaving out the foreign photos."""
-    right = (predicted == roll.labels).float()
-    recalls = [right[roll.labels == k].mean() for k in roll.labels.unique() if k >= 0]
-    return {"accuracy": _percent(right[roll.labels >= 0]), "recall": _percent(torch.stack(recalls))}
-
-
-@torch.no_grad()
-def score_classifier(classifier: Linear, roll: Roll) -> dict[str, float]:
-    """Also on the camera's other photos: `later` of the roll's classes, `absent` of the rest."""
-    confidence, predicted = F.linear(roll.features, *classifier).softmax(1).max(1)
-    scores = score_labels(predicted, roll) | {"confidence": _percent(confidence[roll.labels >= 0])}
-    if (roll.labels < 0).any():
-        scores["foreign confidence"] = _percent(confidence[roll.labels < 0])
-    confidence, predicted = F.linear(roll.other_features, *classifier).softmax(1).max(1)
-    present = torch.isin(roll.other_labels, roll.labels)
-    for name, rows in (("later", present), ("absent", ~present)):
-        if rows.sum() >= FEWEST_OTHERS:
-            scores[name] = _percent((predicted == roll.other_labels)[rows].float())
-            scores[f"{name} confidence"] = _percent(confidence[rows])
-    return scores
-
-
-def _percent(values: Tensor) -> float:
-    return round(100 * float(values.mean()), 2)
+    """In percent, on later photos. Recall is the mean over all classes, absent ones too."""
+    truth, classes = roll.later_labels, len(roll.task.model.classes)
+    right, counts = (predicted == truth).float(), truth.bincount(minlength=classes)
+    recalls = truth.bincount(right, classes) / counts
+    scores = {"accuracy": roll.later_weights @ right, "recall": recalls.nanmean()}
+    sizes = roll.labels.bincount(minlength=classes)
+    rare = (sizes < sizes.max()) & ((sizes > 0) | (classes == 2)) & (counts >= FEWEST_RARE)
+    if roll.kind in SKEWS and rare.any():
+        scores["rare"] = recalls[rare].mean()
+    return {name: round(100 * float(value), 2) for name, value in scores.items()}

@@ -1,28 +1,46 @@
-"""The grid's results, as the Markdown tables of docs/method.md."""
+"""The grid's results, as the Markdown tables of docs/results.md."""
 
 from collections.abc import Iterable, Sequence
 from statistics import fmean
-from typing import Any
 
-from benchmarks.rolls import methods
-from benchmarks.rolls.kinds import CLASS_MIXES, KINDS
-from benchmarks.rolls.tasks import HELD_OUT, TUNING
+from benchmarks.rolls import folds, methods
+from benchmarks.rolls.folds import gain
+from benchmarks.rolls.foreign import SHARES, THRESHOLDS
+from benchmarks.rolls.kinds import KINDS
+from benchmarks.rolls.log import Run
 
-Run = dict[str, Any]
-SAFETY = ("Lose > 1", "Lose > 3", "Worst")
+SUMMARY = (
+    "Runs",
+    "Adopted",
+    "Shipped",
+    "Gain",
+    "Recall",
+    "Lose > 1",
+    "Lose > 3",
+    "Worst",
+    "Rare lost",
+)
 
 
 def report(runs: Sequence[Run]) -> str:
     ours = _where(runs, method="auto")
+    plain = [run for run in ours if "share" not in run]
     sections = {
-        "Gain on the tuning tasks": _gains(_of_tasks(runs, TUNING), methods.COMPARED),
-        "Gain on the held-out tasks": _gains(_of_tasks(runs, HELD_OUT), methods.COMPARED),
-        "Gain on full rolls": _full_rolls(runs),
-        "Side effects of auto": _side_effects(ours),
-        "The guard": _guard(ours),
-        "Batch size": _batches(runs),
-        "Ablation of the vote": _gains(runs, methods.VOTE_ABLATIONS),
-        "Ablation of training": _training(runs),
+        f"Families, with thresholds from the others. All choose {folds.choose(ours)}": _folds(ours),
+        "Families": by(plain, "family"),
+        "Kinds of roll": by(sorted(plain, key=lambda run: KINDS.index(run["kind"])), "kind"),
+        "Other cameras, by model": by(_healthy(plain), "family", "recipe"),
+        "Rivals": _rivals(runs),
+        "Rolls with foreign photos": by([run for run in ours if run.get("share")], "share", "kind"),
+        "Confidence": _confidence({f"{share:.0%}": _where(ours, share=share) for share in SHARES}),
+        "Ablation": _ablation(runs),
+        "Ablation of confidence": _confidence(
+            {
+                name: _where(runs, method=name, share=0.3)
+                for name in ("auto", "no equation 3", "no photo is foreign")
+            }
+        ),
+        "Class mix on parking rolls that end over 90% right": _class_mix(plain),
     }
     return "\n\n".join(f"### {title}\n\n{table}" for title, table in sections.items())
 
@@ -32,106 +50,126 @@ def markdown(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join("| " + " | ".join(map(_cell, line)) + " |" for line in lines)
 
 
-def _gains(runs: Sequence[Run], names: Iterable[str]) -> str:
-    rows = []
-    for name in names:
-        if own := _where(runs, method=name):
-            by_kind = [_mean_gain(_where(own, kind=kind)) for kind in KINDS]
-            six = _mean_gain([run for run in own if run["kind"] in CLASS_MIXES])
-            rows.append([name, *by_kind[:6], six, *by_kind[6:], *_safety(own)])
-    before = [
-        _mean(run["before"]["accuracy"] for run in _where(runs, kind=k, method="auto"))
-        for k in KINDS
+def by(runs: Sequence[Run], *keys: str) -> str:
+    groups: dict[str, list[Run]] = {}
+    for run in runs:
+        groups.setdefault(", ".join(str(run[key]) for key in keys), []).append(run)
+    return _summaries(groups | {"All": list(runs)})
+
+
+def _summaries(groups: dict[str, list[Run]]) -> str:
+    return markdown(
+        ["", *SUMMARY], ([name, *_summary(runs)] for name, runs in groups.items() if runs)
+    )
+
+
+def _summary(runs: Sequence[Run]) -> list[object]:
+    """A rare class is lost if its recall falls by over half."""
+    gains = [gain(run) for run in runs]
+    rare = [run for run in runs if "rare" in run["before"]]
+    return [
+        len(runs),
+        sum(run["adopted"] for run in runs),
+        fmean(run["before"]["accuracy"] for run in runs),
+        fmean(gains),
+        fmean(gain(run, "recall") for run in runs),
+        *(sum(each < -limit for each in gains) for limit in (1, 3)),
+        min(gains),
+        sum(gain(run, "rare") < -run["before"]["rare"] / 2 for run in rare),
     ]
-    rows.insert(0, ["Source accuracy", *before[:6], None, *before[6:], None, None, None])
-    return markdown(["", *KINDS[:6], "Mean of six", *KINDS[6:], *SAFETY], rows)
 
 
-def _safety(runs: Sequence[Run]) -> list[object]:
-    gains = [_gain(run) for run in runs]
-    lose = [f"{sum(gain < -limit for gain in gains)}/{len(gains)}" for limit in (1, 3)]
-    return [*lose, min(gains)]
+def _folds(runs: Sequence[Run]) -> str:
+    groups = {}
+    for family in dict.fromkeys(run["family"] for run in runs):
+        thresholds, judged = folds.held_out(runs, family)
+        groups[f"{family} {thresholds}"] = [run for run in judged if "share" not in run]
+    return _summaries(groups | {"All": [run for group in groups.values() for run in group]})
 
 
-def _full_rolls(runs: Sequence[Run]) -> str:
-    names, full = ("SHOT", "GAP", "auto"), _where(runs, kind="full")
-    groups = {"{}, {} to {}".format(*task): [task] for task in (*TUNING, *HELD_OUT)}
-    rows = [
-        [title, *(_mean_gain(_where(_of_tasks(full, tasks), method=name)) for name in names)]
-        for title, tasks in (groups | {"Mean": [*TUNING, *HELD_OUT]}).items()
-    ]
-    return markdown(["", *names], rows)
+def _rivals(runs: Sequence[Run]) -> str:
+    shared = _on_rolls_of(runs, methods.RIVALS[0])
+    whole = _where(shared, kind="full")
+    sorts = {
+        "whole rolls": _healthy(whole),
+        "90/10": _where(shared, kind="90/10"),
+        **{
+            f"{family} under faults": [
+                run for run in _where(whole, family=family) if "+" in run["camera"]
+            ]
+            for family in ("parking", "office", "digits")
+        },
+    }
+    names = ("auto", *methods.RIVALS)
+    return _summaries(
+        {
+            f"{sort}, {name}": _where(own, method=name)
+            for sort, own in sorts.items()
+            for name in names
+        }
+    )
 
 
-def _side_effects(runs: Sequence[Run]) -> str:
-    by_kind = [_where(runs, kind=kind) for kind in KINDS]
-    rows = [
-        [f"Gain: {score}", *(_mean_gain(own, score) for own in by_kind)]
-        for score in ("recall", "later", "absent")
-    ]
-    for score in ("accuracy", "confidence", "later", "later confidence", "foreign confidence"):
-        for moment in ("before", "after"):
-            means = (_mean(r[moment][score] for r in own if score in r[moment]) for own in by_kind)
-            rows.append([f"{score}, {moment}", *means])
-    return markdown(["", *KINDS], rows)
+def _ablation(runs: Sequence[Run]) -> str:
+    shared = _on_rolls_of(runs, "no equation 3")
+    groups = {name: _where(shared, method=name) for name in ("auto", *methods.ABLATIONS)}
+    return _summaries(groups | {"no guard": [run | {"adopted": True} for run in groups["auto"]]})
 
 
-def _guard(runs: Sequence[Run]) -> str:
-    rows = []
-    for title, adopted in (("Adopted", True), ("Refused", False)):
-        gains = [_gain(run, moment="unguarded") for run in _where(runs, adopted=adopted)]
-        better, worse = sum(gain > 1 for gain in gains), sum(gain < -1 for gain in gains)
-        extremes = (max(gains), min(gains)) if gains else (None, None)
-        rows.append([title, better, len(gains) - better - worse, worse, *extremes])
-    return markdown(["", "Gains > 1", "Within 1", "Loses > 1", "Best", "Worst"], rows)
+def _confidence(groups: dict[str, list[Run]]) -> str:
+    """Precision pools the later photos of known classes, with each run counting alike."""
+
+    def column(runs: Sequence[Run]) -> dict[str, object]:
+        def means(score: str) -> tuple[float, float]:
+            before = fmean(run["before"][score] for run in runs)
+            return before, before + fmean(gain(run, score) for run in runs)
+
+        changes = {
+            score: means(score)
+            for score in ("confidence AUROC", "false triggers", "accepted at 0.9")
+        }
+        for t in THRESHOLDS:
+            (right, new_right), (taken, new_taken) = (
+                means(f"right at {t}"),
+                means(f"accepted at {t}"),
+            )
+            changes[f"precision at {t}"] = 100 * right / taken, 100 * new_right / new_taken
+        aurocs = [gain(run, "confidence AUROC") for run in runs]
+        triggers = [gain(run, "false triggers") for run in runs]
+        rising = sum(trigger > 2 for trigger in triggers)
+        return {
+            "runs": len(runs),
+            "judged foreign": 100 * fmean(run["foreign_share"] for run in runs),
+            "known AUROC": means("known AUROC")[1],
+            **{name: "{:.1f} → {:.1f}".format(*pair) for name, pair in changes.items()},
+            "AUROC falls > 2 (worst)": f"{sum(a < -2 for a in aurocs)} ({min(aurocs):.1f})",
+            "false triggers rise > 2 (worst)": f"{rising} ({max(triggers):.1f})",
+        }
+
+    columns = {name: column(runs) for name, runs in groups.items() if runs}
+    rows = next(iter(columns.values()), {})
+    return markdown(["", *columns], ([row, *(c[row] for c in columns.values())] for row in rows))
 
 
-def _batches(runs: Sequence[Run]) -> str:
-    usual = {_roll(run): _gain(run) for run in _where(runs, method="auto")}
-    rows = []
-    for name in methods.BATCHES:
-        if gaps := [abs(_gain(r) - usual[_roll(r)]) for r in _where(runs, method=name)]:
-            rows.append([name, len(gaps), max(gaps)])
-    return markdown(["", "Runs", "Largest difference from batch 16"], rows)
+def _class_mix(runs: Sequence[Run]) -> str:
+    good = [r for r in _where(runs, family="parking") if r["before"]["accuracy"] + gain(r) > 90]
+    errors = [100 * run["mix_error"] for run in good] or [0.0]
+    row = [len(good), fmean(errors), max(errors), sum(error > 10 for error in errors)]
+    return markdown(["Runs", "Mean error, %", "Worst", "Over 10"], [row])
 
 
-def _training(runs: Sequence[Run]) -> str:
-    shared = {_roll(run) for run in runs if run["method"] in methods.TRAINING_ABLATIONS}
-    rows = []
-    for name in ("auto", *methods.TRAINING_ABLATIONS):
-        if own := [run for run in _where(runs, method=name) if _roll(run) in shared]:
-            narrow = [run for run in own if run["kind"] in ("ten", "three")]
-            gains = _mean_gain(own), _mean_gain(own, "later"), _mean_gain(narrow, "absent")
-            rows.append([name, *gains, *_safety(own)])
-    return markdown(["", "On the roll", "Later photos", "Absent classes", *SAFETY], rows)
+def _healthy(runs: Sequence[Run]) -> list[Run]:
+    return [run for run in runs if run["shifted"] and "+" not in run["camera"]]
+
+
+def _on_rolls_of(runs: Sequence[Run], method: str) -> list[Run]:
+    rolls = {run["roll"] for run in _where(runs, method=method)}
+    return [run for run in runs if run["roll"] in rolls]
 
 
 def _where(runs: Sequence[Run], **wanted: object) -> list[Run]:
-    return [run for run in runs if all(run[key] == value for key, value in wanted.items())]
-
-
-def _of_tasks(runs: Sequence[Run], tasks: Sequence[tuple[str, ...]]) -> list[Run]:
-    return [run for run in runs if tuple(run["task"]) in tasks]
-
-
-def _roll(run: Run) -> tuple[object, ...]:
-    return *run["task"], run["kind"], run["draw"]
-
-
-def _gain(run: Run, score: str = "accuracy", moment: str = "after") -> float:
-    return round(run[moment][score] - run["before"][score], 2)
-
-
-def _mean_gain(runs: Sequence[Run], score: str = "accuracy") -> float | None:
-    return _mean(_gain(run, score) for run in runs if score in run["after"])
-
-
-def _mean(values: Iterable[float]) -> float | None:
-    listed = list(values)
-    return fmean(listed) if listed else None
+    return [run for run in runs if wanted.items() <= run.items()]
 
 
 def _cell(value: object) -> str:
-    if isinstance(value, float):
-        return f"{round(value, 1) + 0:.1f}"
-    return "" if value is None else str(value)
+    return f"{round(value, 1) + 0:.1f}" if isinstance(value, float) else str(value)

@@ -17,9 +17,10 @@ from gap_edge.exporters.graphs import GraphBuilder
 from gap_edge.exporters.lowerings import lower
 from gap_edge.exporters.ort_training import ArtifactPacker
 from gap_edge.exporters.packing import pack
-from gap_edge.exporters.rehearsal import BATCH_SIZES, Exchange, Rehearsal, probe_images
+from gap_edge.exporters.rehearsal import BATCH_SIZES, Exchange, Rehearsal
 from gap_edge.interpreter.feeds import Feeds
 from gap_edge.method.optimizers import sgd
+from gap_edge.method.probes import probe_images
 from gap_edge.method.recipe import Call, Piece, Tensors
 from gap_edge.photos import Preprocessing
 from gap_edge.storage import replacing
@@ -46,7 +47,7 @@ def prepare(case: Case, engine: str) -> None:
     backbone, head = split_head(network, work.IMAGE_SHAPE)
     prefix, tail = cut(backbone, work.IMAGE_SHAPE, case.depth)
     with torch.no_grad():
-        activations = prefix(photos).half()
+        activations = prefix(photos)
     targets = torch.eye(work.CLASSES)[:BATCH_SIZE]
     batch = {"activations": activations.numpy(), "targets": targets.numpy()}
     shared = {"head": head.weight.detach().numpy(), "progress": np.zeros((), np.float32)}
@@ -115,7 +116,7 @@ def _write_bundle(
             depth=case.depth,
             classes=tuple(map(str, range(work.CLASSES))),
             preprocessing=Preprocessing(),
-            activation=manifest.Tensor("float16", (1,)),
+            activation=manifest.Tensor("float32", (1,)),
             tensors={name: writer.add_tensor(values) for name, values in tensors.items()},
             draws={},
             graphs={"gradient": gradient, "update": update, **unused},

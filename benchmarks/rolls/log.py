@@ -1,0 +1,23 @@
+"""Finished runs, kept so that a benchmark goes on where it stopped."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from benchmarks.rolls.models import FOLDER
+
+Run = dict[str, Any]
+
+
+class Log:
+    def __init__(self, name: str) -> None:
+        self._path = FOLDER / f"{name}.jsonl"
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        self._path.touch()
+        self.runs: list[Run] = [json.loads(line) for line in self._path.read_text().splitlines()]
+
+    def once(self, measure: Callable[[], Run], **key: str) -> None:
+        if not any(key.items() <= run.items() for run in self.runs):
+            self.runs.append(key | measure())
+            with self._path.open("a") as file:
+                file.write(json.dumps(self.runs[-1]) + "\n")
