@@ -92,9 +92,13 @@ class Device:
         self._ran(record)
         return False
 
-    def has_finished(self, run_id):
-        record = stored_record(self.out)
-        return record and record.run_id == run_id and not list(self.cache.glob("*/runs/*.roll"))
+    def last_run_id(self):
+        return getattr(stored_record(self.out), "run_id", None)
+
+    def has_run_since(self, run_id):
+        return self.last_run_id() not in (None, run_id) and not list(
+            self.cache.glob("*/runs/*.roll")
+        )
 
     def flip_a_byte(self):
         """Anywhere, short of the last good copy of the model."""
@@ -141,11 +145,12 @@ class Device:
                 gap_edge.rollback(self.out, release=True)
             self.held_model = None
 
-    def ship(self, new_layers):
+    def ship(self, new_layers, use=None):
+        """With `use`, the new bundle's every verdict is that."""
         self.counts["bundles"] += 1
         self.shade += 0.001 * new_layers
         target = self.home / f"{self.counts['bundles']}.gap"
-        self.bundle = variant(self.first_bundle, target, shade=self.shade)
+        self.bundle = variant(self.first_bundle, target, shade=self.shade, use=use)
         self.fraction, self.held_model = 0.0, None
 
     def check(self):
