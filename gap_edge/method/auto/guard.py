@@ -178,7 +178,9 @@ def judge(
 ) -> Tensor:
     in_use_right = torch.where(has_previous, previous_right, shipped_right)
     best_right = torch.maximum(shipped_right, in_use_right)
-    unrecognised = (best_likeness < junk_likeness) | (weights.sum() < uniqueness.sum() / 2)
+    unrecognised = (best_likeness < junk_likeness) | (
+        weights.sum() < tuning.least_consistency * uniqueness.sum()
+    )
     consistent = consistency > tuning.least_consistency
     gains = consistent & (gain > tuning.least_gain)
     # A narrow roll flatters the model that learned it, and says nothing of the classes it lacks.

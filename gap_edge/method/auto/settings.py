@@ -24,8 +24,8 @@ class Tuning:
     """The power to which votes and similarities are raised."""
     bias_doubt: float = 3.5
     """With this many classes beyond the first, half of the mean logit counts as camera bias."""
-    prior_weight: float = 1.15
-    cluster_weight: float = 0.8
+    prior_weight: float = 1.25
+    cluster_weight: float = 0.7
     shrinkage: float = 4.0
     """Added to the variance within classes, in units of the roll's mean variance."""
     least_share: float = 0.02
@@ -37,6 +37,8 @@ class Tuning:
     """On the correction's squared weights, against the sum of the photos' losses."""
     strength: float = 0.5
     """The share of the fitted correction that is applied. The rest is where it overreaches."""
+    prior_kept: float = 0.3
+    """How much of the roll's class mix the model goes on expecting."""
     reach: float = 2.0
     """The correction has half its effect this many standard deviations outside the roll."""
 

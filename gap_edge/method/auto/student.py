@@ -91,13 +91,16 @@ def fold(
     centre: Tensor,
     scale: Tensor,
     bias: Tensor,
+    prior: Tensor,
     told_shares: Tensor,
 ) -> tuple[Tensor, ...]:
     """From the student's coordinates and scale to the model's. Told shares are trusted in full."""
     strength = tuning.strength + (1 - tuning.strength) * told_shares.sum()
-    fitted = fitted / (tuning.softening * scale)
+    strength = strength / (tuning.softening * scale)
     correction = (basis @ fitted[:-1]).T
-    return strength * correction, strength * (fitted[-1] - (correction * centre).sum(1) - bias)
+    offset = fitted[-1] - (correction * centre).sum(1) - tuning.softening * scale * bias
+    offset = offset + tuning.prior_kept * (prior + tuning.least_share).log()
+    return strength * correction, strength * offset
 
 
 @step(
