@@ -99,5 +99,5 @@ class Study:
         path = checkpoint.with_suffix(".gap")
         if not path.exists():
             whole_photos = self.depth == "all" and self.arch not in DIGIT_NETS
-            export_checkpoint(checkpoint, path, crop_and_flip=whole_photos)
+            export_checkpoint(checkpoint, path, depth=self.depth, crop_and_flip=whole_photos)
         return path

@@ -7,6 +7,7 @@ Each finished run is a line of benchmark-runs/rolls/runs.jsonl, and is not run a
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain, islice
 
 import click
 import torch
@@ -18,6 +19,8 @@ from benchmarks.rolls.log import Log
 from benchmarks.rolls.scores import measure
 from benchmarks.rolls.tasks import TASKS, WITH_FOREIGN
 
+ABLATION_STRIDE = 5
+
 
 def grid(method: str) -> Iterator[Roll | Mixed]:
     """The side studies take a part of the rolls."""
@@ -26,10 +29,11 @@ def grid(method: str) -> Iterator[Roll | Mixed]:
     if method in methods.RIVALS:
         yield from (roll for roll in rolls if roll.draw == 0 and roll.kind in ("full", "90/10"))
     elif method in methods.ABLATIONS:
-        yield from (roll for roll in rolls if roll.draw == 0)
-        yield from (roll for roll in mixed if roll.share == 0.3)
+        yield from islice(chain(rolls, mixed), 0, None, ABLATION_STRIDE)
+    elif method == methods.ALIGNED:
+        yield from mixed
     else:
-        yield from (*rolls, *mixed)
+        yield from chain(rolls, mixed)
 
 
 @click.command(help=__doc__)

@@ -67,31 +67,32 @@ def save_source(model: Model, folder: Path) -> None:
         _save(photo, folder / model.classes[label], index)
 
 
-def bundle_of(model: Model, *training: str) -> Path:
-    """`training` holds options for `train`."""
-    path = models.FOLDER / f"{model}{''.join(training)}.gap"
-    if path.exists():
-        return path
+def bundle_of(model: Model, trained: str = "bottleneck", exported: str = "bottleneck") -> Path:
+    """`trained` and `exported` are depths. These are the commands' defaults."""
+    if model.recipe == "lenet":
+        trained = "all"  # It starts from random weights.
+    checkpoint = models.FOLDER / f"{model}-{trained}.pt"
+    bundle = models.FOLDER / f"{model}-{trained}-{exported}.gap"
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
+        folder, options = Path(name), []
         if model.recipe == "car-park":
-            (folder / "classes.json").write_text(json.dumps(model.classes))
+            checkpoint = data_folder() / "field/parking/car-park.pt"
             stated = {"size": 96, "fit": "stretch", "interpolation": "bilinear"}
-            (folder / "preprocess.json").write_text(json.dumps(stated))
-            options = [
-                *("--checkpoint", data_folder() / "field/parking/car-park.pt"),
-                *("--arch", models.SMALL, "--classes", folder / "classes.json"),
-                *("--preprocess", folder / "preprocess.json"),
-            ]
-        else:
-            save_source(model, folder / "source")
+            for option, contents in (("classes", model.classes), ("preprocess", stated)):
+                (folder / f"{option}.json").write_text(json.dumps(contents))
+                options += [f"--{option}", folder / f"{option}.json"]
+            options += ["--arch", models.SMALL]
+        elif not checkpoint.exists():
+            save_source(model, folder)
             arch = ("--arch", "lenet") * (model.recipe == "lenet")
-            options = ["--checkpoint", path.with_suffix(".pt")]
             commands.run(
-                "train", "--images", folder / "source", "--out", options[1], *arch, *training
+                "train", "--images", folder, "--out", checkpoint, "--depth", trained, *arch
             )
-        commands.run("export", *options, "--out", path)
-    return path
+        if not bundle.exists():
+            commands.run(
+                "export", "--checkpoint", checkpoint, "--out", bundle, "--depth", exported, *options
+            )
+    return bundle
 
 
 def confirm(roll: Roll, bundle: Path) -> Run:

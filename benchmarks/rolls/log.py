@@ -16,8 +16,10 @@ class Log:
         self._path.touch()
         self.runs: list[Run] = [json.loads(line) for line in self._path.read_text().splitlines()]
 
-    def once(self, measure: Callable[[], Run], **key: str) -> None:
-        if not any(key.items() <= run.items() for run in self.runs):
-            self.runs.append(key | measure())
+    def once(self, measure: Callable[[], Run], **key: str) -> Run:
+        run = next((run for run in self.runs if key.items() <= run.items()), None)
+        if run is None:
+            self.runs.append(run := key | measure())
             with self._path.open("a") as file:
-                file.write(json.dumps(self.runs[-1]) + "\n")
+                file.write(json.dumps(run) + "\n")
+        return run

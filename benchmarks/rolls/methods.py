@@ -17,10 +17,10 @@ from gap_edge.method.recipe import Recipe
 from gap_edge.method.source import Source
 from gap_edge.training.torch_engine import torch_loop
 
-# Equation 3 changes no label at this depth, so the other ablations save its time.
+# Equation 3 changes no label at this depth, so it runs only where confidence is scored.
+ALIGNED = "auto, with equation 3"
 UNALIGNED = Tuning(aligns=False)
 ABLATIONS = {
-    "no equation 3": UNALIGNED,
     "no whitening": replace(UNALIGNED, whitening=0),
     "bursts count in full": replace(UNALIGNED, copy_similarity=0.9999),
     "no photo is foreign": replace(UNALIGNED, foreign_below=0),
@@ -72,7 +72,8 @@ def _shot(source: Source, features: Tensor) -> Result:
 
 RIVALS = ("SHOT", "GAP")
 METHODS: dict[str, Callable[[Source, Tensor], Result]] = {
-    "auto": partial(_auto, Tuning()),
+    "auto": partial(_auto, UNALIGNED),
+    ALIGNED: partial(_auto, Tuning()),
     "SHOT": _shot,
     "GAP": lambda source, features: run_recipe(gap(source), features, batch_size=16),
     **{name: partial(_auto, tuning) for name, tuning in ABLATIONS.items()},

@@ -32,14 +32,12 @@ def report(runs: Sequence[Run]) -> str:
         "Other cameras, by model": by(_healthy(plain), "family", "recipe"),
         "Rivals": _rivals(runs),
         "Rolls with foreign photos": by([run for run in ours if run.get("share")], "share", "kind"),
-        "Confidence": _confidence({f"{share:.0%}": _where(ours, share=share) for share in SHARES}),
-        "Ablation": _ablation(runs),
-        "Ablation of confidence": _confidence(
-            {
-                name: _where(runs, method=name, share=0.3)
-                for name in ("auto", "no equation 3", "no photo is foreign")
-            }
+        "Confidence": _confidence(
+            {f"{share:.0%}": _where(runs, method=methods.ALIGNED, share=share) for share in SHARES}
+            | {"All": _where(runs, method=methods.ALIGNED)}
+            | {"All, no equation 3": [run for run in ours if "share" in run]}
         ),
+        "Ablation": _ablation(runs),
         "Class mix on parking rolls that end over 90% right": _class_mix(plain),
     }
     return "\n\n".join(f"### {title}\n\n{table}" for title, table in sections.items())
@@ -111,7 +109,7 @@ def _rivals(runs: Sequence[Run]) -> str:
 
 
 def _ablation(runs: Sequence[Run]) -> str:
-    shared = _on_rolls_of(runs, "no equation 3")
+    shared = _on_rolls_of(runs, next(iter(methods.ABLATIONS)))
     groups = {name: _where(shared, method=name) for name in ("auto", *methods.ABLATIONS)}
     return _summaries(groups | {"no guard": [run | {"adopted": True} for run in groups["auto"]]})
 

@@ -46,7 +46,7 @@ class Tuning:
     """Only a photo that resembles a class by this share of the roll's best may get surer."""
 
     least_consistency: float = 0.6
-    least_gain: float = 0.3
+    least_gain: float = 0.35
     """The share of its rival's disagreements between neighbours that a model must remove."""
     fewest_photos: float = 50.0
     """Distinct ones, of which a fifth must be outside the commonest class."""
