@@ -67,10 +67,11 @@ def save_source(model: Model, folder: Path) -> None:
         _save(photo, folder / model.classes[label], index)
 
 
-def bundle_of(model: Model, trained: str = "bottleneck", exported: str = "bottleneck") -> Path:
-    """`trained` and `exported` are depths. These are the commands' defaults."""
+def bundle_of(model: Model, trained: str = "bottleneck", exported: str = "") -> Path:
+    """`trained` and `exported` are depths, by default the commands' own."""
     if model.recipe == "lenet":
         trained = "all"  # It starts from random weights.
+    exported = exported or ("all" if model.recipe == "lenet" else "bottleneck")
     checkpoint = models.FOLDER / f"{model}-{trained}.pt"
     bundle = models.FOLDER / f"{model}-{trained}-{exported}.gap"
     with tempfile.TemporaryDirectory() as name:

@@ -28,7 +28,8 @@ ABLATIONS = {
     "no camera bias": replace(UNALIGNED, bias_doubt=1e6),
     "no class shares": replace(UNALIGNED, prior_weight=0),
     "no clusters": replace(UNALIGNED, cluster_weight=0),
-    "the whole correction": replace(UNALIGNED, strength=1),
+    "no softening for the student": replace(UNALIGNED, strength=1),
+    "no class mix in the model": replace(UNALIGNED, prior_kept=0),
     "the correction applies everywhere": replace(UNALIGNED, reach=100),
 }
 

@@ -13,6 +13,7 @@ from gap_edge.method.auto.steps import step
 from gap_edge.method.auto.survey import of_neighbours
 
 BLANK = 0.9
+"""A roll is blank if this share of it has this cosine to a made-up blank frame."""
 VERDICTS = (
     Verdict(
         "source",
@@ -178,9 +179,7 @@ def judge(
 ) -> Tensor:
     in_use_right = torch.where(has_previous, previous_right, shipped_right)
     best_right = torch.maximum(shipped_right, in_use_right)
-    unrecognised = (best_likeness < junk_likeness) | (
-        weights.sum() < tuning.least_consistency * uniqueness.sum()
-    )
+    mostly_foreign = weights.sum() < tuning.least_consistency * uniqueness.sum()
     consistent = consistency > tuning.least_consistency
     gains = consistent & (gain > tuning.least_gain)
     # A narrow roll flatters the model that learned it, and says nothing of the classes it lacks.
@@ -191,7 +190,7 @@ def judge(
         "check-better": adapted_right > best_right + 1,
         "blank-roll": (blankness > BLANK).float().mean() > BLANK,
         "too-few": uniqueness.sum() < tuning.fewest_photos,
-        "unrecognised": unrecognised,
+        "unrecognised": mostly_foreign | (best_likeness < junk_likeness),
         "maybe-one-class": minority < tuning.fewest_photos / 5,
         "more-consistent": gains & (lead > tuning.least_gain) & as_experienced,
         "previous-worse": ~gains & (setback > tuning.least_gain) & (shipped_right >= in_use_right),

@@ -14,6 +14,7 @@ from gap_edge.method.recipe import Call, Piece, Recipe
 from gap_edge.method.source import Source
 
 REVISION = 2
+DEFAULTS = Tuning()
 _HOPS = (Run(graph="auto_spread"),) * vote.HOPS
 SURVEY = (
     Block((Sweep(graph="auto_look"), Sweep(graph="auto_mark", over="check", into="shipped."))),
@@ -27,10 +28,10 @@ SURVEY = (
         rounds=survey.ROUNDS,
     ),
 )
-OPEN_VOTE = Block(
-    (Run(graph="auto_take_prior", when="has_prior"), Run(graph="auto_open_vote"), *_HOPS)
+VOTE = (
+    Block((Run(graph="auto_take_prior", when="has_prior"), Run(graph="auto_open_vote"), *_HOPS)),
+    Block((Run(graph="auto_weigh_evidence"), *_HOPS), rounds=vote.ROUNDS),
 )
-VOTE = (Run(graph="auto_weigh_evidence"), *_HOPS)
 TEACH = (
     Block((Run(graph="auto_set_lesson"),)),
     Block((Run(graph="auto_descend"),), rounds=student.STEPS),
@@ -73,17 +74,10 @@ JUDGE = Block(
 )
 
 
-def auto(source: Source, tuning: Tuning = Tuning()) -> Recipe:  # noqa: B008
-    blocks = (
-        *SURVEY,
-        OPEN_VOTE,
-        Block(VOTE, tuning.rounds),
-        *TEACH,
-        *[ALIGN] * tuning.aligns,
-        JUDGE,
-    )
+def auto(source: Source, tuning: Tuning = DEFAULTS) -> Recipe:
+    align = [ALIGN] * tuning.aligns
     method = Method(
-        blocks,
+        (*SURVEY, *VOTE, *TEACH, *align, JUDGE),
         guard.VERDICTS,
         epochs=2,
         min_photos=survey.MIN_PHOTOS,
@@ -155,6 +149,6 @@ def _calls(source: Source, tuning: Tuning) -> dict[str, Call]:
         "auto_mark": by_batch(guard.mark),
         "auto_judge": Call(
             [alignment.sample_replicas, *tuned(guard.measure, guard.judge, guard.summarise)],
-            keeps=("sampled_replicas", "verdict", "consistency", "gain", "minority"),
+            keeps=("sampled_replicas", "verdict", "consistency", "gain"),
         ),
     }

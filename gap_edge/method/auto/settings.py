@@ -19,7 +19,6 @@ class Tuning:
 
     margin_spread: float = 1.1
     """Logits are scaled until the first class's lead has this standard deviation."""
-    rounds: int = 7
     sharpness: float = 3.0
     """The power to which votes and similarities are raised."""
     bias_doubt: float = 3.5
@@ -31,21 +30,17 @@ class Tuning:
     least_share: float = 0.02
     """Added to each class's share, so that no class is ever ruled out."""
 
-    softening: float = 0.5
-    """The student starts from logits this much softer than the vote's, so as to overrule them."""
+    strength: float = 0.5
+    """The student corrects logits softened by this factor, so its work counts for this much."""
     penalty: float = 0.1
     """On the correction's squared weights, against the sum of the photos' losses."""
-    strength: float = 0.5
-    """The share of the fitted correction that is applied. The rest is where it overreaches."""
     prior_kept: float = 0.3
     """How much of the roll's class mix the model goes on expecting."""
     reach: float = 2.0
     """The correction has half its effect this many standard deviations outside the roll."""
 
-    typical_above: float = 0.7
-    """Only a photo that resembles a class by this share of the roll's best may get surer."""
-
     least_consistency: float = 0.6
+    """Also the least share of the roll that must not be foreign."""
     least_gain: float = 0.35
     """The share of its rival's disagreements between neighbours that a model must remove."""
     fewest_photos: float = 50.0

@@ -31,7 +31,7 @@ def set_lesson(
 ) -> tuple[Tensor, ...]:
     """The student is told the prior, so that it learns the classes and not how common they are."""
     inputs = F.pad(coordinates, (0, 1), value=1.0)
-    start = tuning.softening * scale * (shipped_logits - bias) + (prior + tuning.least_share).log()
+    start = tuning.strength * scale * (shipped_logits - bias) + (prior + tuning.least_share).log()
     curvature = CURVATURE * weights.sum() * second_moments(inputs, weights)
     root = inverse_root(curvature / tuning.penalty)
     zeros = torch.zeros(inputs.shape[1], prior.shape[0])
@@ -95,12 +95,11 @@ def fold(
     told_shares: Tensor,
 ) -> tuple[Tensor, ...]:
     """From the student's coordinates and scale to the model's. Told shares are trusted in full."""
-    strength = tuning.strength + (1 - tuning.strength) * told_shares.sum()
-    strength = strength / (tuning.softening * scale)
+    to_logits = (1 + told_shares.sum() * (1 / tuning.strength - 1)) / scale
     correction = (basis @ fitted[:-1]).T
-    offset = fitted[-1] - (correction * centre).sum(1) - tuning.softening * scale * bias
-    offset = offset + tuning.prior_kept * (prior + tuning.least_share).log()
-    return strength * correction, strength * offset
+    expected = tuning.prior_kept * (prior + tuning.least_share).log()
+    offset = fitted[-1] - (correction * centre).sum(1) - tuning.strength * scale * bias + expected
+    return to_logits * correction, to_logits * offset
 
 
 @step(
@@ -130,7 +129,7 @@ def mark_out(
         edge,
         spread / 2,
         tuning.foreign_below * best_likeness,
-        tuning.typical_above * best_likeness,
+        (1 + tuning.foreign_below) / 2 * best_likeness,
         experience,
     )
 

@@ -26,6 +26,7 @@ from gap_edge.method.auto.algebra import (
 from gap_edge.method.auto.settings import Tuning
 from gap_edge.method.auto.steps import step
 
+ROUNDS = 7
 HOPS = 4
 BALANCE_STEPS = 4
 
