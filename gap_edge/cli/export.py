@@ -24,7 +24,7 @@ from gap_edge.storage import require_writable
 @click.option(
     "--depth",
     type=options.DEPTH,
-    help="How much adapts.  [default: as `train` was run; otherwise tail]",
+    help="How much adapts.  [default: bottleneck; all for lenet and dtn]",
 )
 @click.option(
     "--crop-and-flip",

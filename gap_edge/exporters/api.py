@@ -20,11 +20,13 @@ from gap_edge.errors import CheckpointError, ExportError, InputError
 from gap_edge.exporters import evidence
 from gap_edge.exporters.assembly import Parts, assemble
 from gap_edge.exporters.autodiff import NoGradientRule
-from gap_edge.exporters.rehearsal import probe_images
 from gap_edge.importers import Foreign
 from gap_edge.importers.transforms import from_compose
 from gap_edge.interpreter.engines.ort_training import training_api
 from gap_edge.interpreter.sessions import open_session, session_options
+from gap_edge.method.probes import probe_images
+from gap_edge.method.source import class_centroids
+from gap_edge.models.digits import DIGIT_NETS
 from gap_edge.models.gan import Replicator
 from gap_edge.photos import Preprocessing, find_by_label
 from gap_edge.photos.skipped import Skipped
@@ -41,7 +43,7 @@ from gap_edge.userfiles.classes import class_names, read_classes
 from gap_edge.userfiles.preprocessing import read_preprocessing
 
 DEPTHS: tuple[Depth, ...] = get_args(Depth)
-DEFAULT_DEPTH: Depth = "tail"
+DEFAULT_DEPTH: Depth = "bottleneck"
 
 Classes = Sequence[str] | Mapping[Any, Any] | StrPath
 Images = Mapping[int, Sequence[Path]]
@@ -126,7 +128,9 @@ def export_checkpoint(
 
     own = restore_own(contents)
     described, classifier = own.description, own.classifier
-    job = _Job(Path(out), depth or described.depth, crop_and_flip, engine, on_progress)
+    # A small network that was trained from scratch has no general features worth freezing.
+    usual = described.depth if described.arch in DIGIT_NETS else DEFAULT_DEPTH
+    job = _Job(Path(out), depth or usual, crop_and_flip, engine, on_progress)
     if arch not in (None, described.arch):
         raise InputError(f"{checkpoint} is a {described.arch}, not {arch}. Leave out --arch.")
     if preprocess:
@@ -134,7 +138,7 @@ def export_checkpoint(
     names = _names(classes, len(described.classes), described.classes)
     parts = Parts(
         described.arch, names, described.preprocessing, classifier.backbone,
-        classifier.bottleneck, classifier.head.as_linear(),
+        classifier.bottleneck, classifier.head.as_linear(), centroids=own.centroids,
     )  # fmt: skip
     images = _find(source_images, names, described.classes)
     done = _export(parts, own.replicator, images, None, job)
@@ -208,8 +212,10 @@ def _export(
         torch.manual_seed(0)
         posteriors, labels = posteriors_from_head(parts.head)
         if images:
-            real = encode(images, parts.preprocessing, parts.logits, job.on_progress)
-            scores = evidence.Scores(real.values.float(), real.labels)
+            real = encode(images, parts.preprocessing, parts.backbone, job.on_progress)
+            features = real.values.float()
+            embeddings = parts.bottleneck(features) if parts.bottleneck else features
+            scores = evidence.Scores(parts.head(embeddings).detach(), real.labels)
             evidence.check_order(scores, parts.classes)
             accuracy, skipped = scores.accuracy, real.skipped
             if accuracy < evidence.DOUBTFUL_ACCURACY:
@@ -218,6 +224,8 @@ def _export(
                     "Check the preprocessing and the order of the classes."
                 )
             absent = ~torch.isin(labels, real.labels)
+            if not absent.any():
+                parts = replace(parts, centroids=class_centroids(features, real.labels))
             posteriors = torch.cat([scores.logits.softmax(1), posteriors[absent]])
             labels = torch.cat([real.labels, labels[absent]])
         if replicator is None or images:

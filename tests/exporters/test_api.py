@@ -43,7 +43,9 @@ def small_model(*first):
     )
 
 
-def test_any_module_exports_with_its_compose_and_adapts(digits, tmp_path):
+def test_any_module_exports_with_its_compose_and_adapts(digits, tmp_path, monkeypatch):
+    sources, recipes = [], assembly.recipes
+    monkeypatch.setattr(assembly, "recipes", lambda s: sources.append(s) or recipes(s))
     model = small_model().train()
     before = copy.deepcopy(model.state_dict())
     compose = transforms.Compose(
@@ -52,6 +54,7 @@ def test_any_module_exports_with_its_compose_and_adapts(digits, tmp_path):
     bundle = tmp_path / "model.gap"
     exported = export_model(model, DIGITS, compose, bundle, source_images=digits / "printed")
     assert model.training
+    assert sources[0].centroids.shape == (10, 8)
     torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
     assert exported.source_accuracy < 0.3
     assert "Check the preprocessing and the order of the classes" in exported.notes[0]
@@ -88,7 +91,7 @@ def test_a_wrong_gradient_fails_the_export_and_spares_the_old_bundle(
     monkeypatch.setattr(assembly, "add_gradients", wrong_sign)
     (tmp_path / "model.gap").write_text("old")
     with pytest.raises(ExportError, match="disagree on 'gradient/"):
-        export_model(small_model(), DIGITS, SMALL, tmp_path / "model.gap")
+        export_model(small_model(), DIGITS, SMALL, tmp_path / "model.gap", depth="tail")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
@@ -172,11 +175,13 @@ def test_a_bare_state_dict_exports_with_numbered_classes(tmp_path, resnet_weight
         tmp_path / "plain.pt",
         tmp_path / "model.gap",
         preprocess=tmp_path / "small.txt",
-        depth="bottleneck",
     )
     assert "numbered from 0 to 2" in " ".join(exported.notes)
     assert Classifier(tmp_path / "model.gap").classes == ("0", "1", "2")
-    assert exported.manifest.preprocessing.size == (32, 32)
+    assert (exported.manifest.preprocessing.size, exported.manifest.depth) == (
+        (32, 32),
+        "bottleneck",
+    )
 
 
 def test_a_bad_checkpoint_or_option_leaves_no_bundle(tmp_path, resnet_weights):
