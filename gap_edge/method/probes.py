@@ -12,7 +12,8 @@ from torch import Tensor
 from gap_edge.photos import Preprocessing
 
 PROBES = 8
-BLANK_LEVELS = (0, 12, 128, 255)
+# Black, dark, grey, white, a finger on the lens, and a YUV buffer of zeros.
+BLANK_COLOURS = (0, 12, 128, 255, (110, 25, 15), (0, 135, 0))
 BLANK_NOISES = (0, 1.5, 6)
 
 
@@ -25,10 +26,10 @@ def probe_images(count: int, shape: Sequence[int]) -> Tensor:
 
 
 def blank_images(preprocessing: Preprocessing) -> Tensor:
-    """Black, grey and white frames, with and without a sensor's noise."""
+    """Frames of one colour, with and without a sensor's noise."""
     grain = np.random.default_rng(0).standard_normal((240, 320, 3))
     frames = (
-        Image.fromarray((level + noise * grain).clip(0, 255).astype(np.uint8))
-        for level, noise in product(BLANK_LEVELS, BLANK_NOISES)
+        Image.fromarray((noise * grain + colour).clip(0, 255).astype(np.uint8))
+        for colour, noise in product(BLANK_COLOURS, BLANK_NOISES)
     )
     return torch.from_numpy(np.stack([preprocessing.apply(frame) for frame in frames]))

@@ -12,7 +12,7 @@ from gap_edge.method.auto.settings import Tuning
 from gap_edge.method.auto.steps import step
 from gap_edge.method.auto.survey import of_neighbours
 
-BLANK = 0.9
+BLANK = 0.85
 """A roll is blank if this share of it has this cosine to a made-up blank frame."""
 VERDICTS = (
     Verdict(
