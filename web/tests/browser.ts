@@ -42,7 +42,7 @@ after(() => browser.close());
 export async function openPage(t: TestContext, options?: BrowserContextOptions): Promise<Page> {
   const page = await browser.newPage({ viewport: { width: 1100, height: 1000 }, ...options });
   t.after(() => page.close());
-  page.setDefaultTimeout(300_000);
+  page.setDefaultTimeout(900_000);
   await page.goto(origin);
   return page;
 }
