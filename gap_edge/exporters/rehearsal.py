@@ -14,7 +14,6 @@ from gap_edge.interpreter.engines.base import Engine
 from gap_edge.interpreter.feeds import Feeds
 from gap_edge.interpreter.loop import Loop, initial_state
 from gap_edge.interpreter.schedule import Visit
-from gap_edge.method.probes import probe_images as probe_images
 from gap_edge.method.recipe import Piece, Recipe
 from gap_edge.training.torch_engine import TorchEngine
 

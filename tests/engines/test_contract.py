@@ -121,6 +121,9 @@ def test_a_whole_exported_run_ends_where_pytorch_does(bundle, exported, method):
         return loop.finish(initial_state(0, np.array([2.0, 1, 1]), labels[40:], True)).tensors
 
     actual, expected = run(open_engine(bundle, 1)), run(TorchEngine(exported[1][method].calls))
+    if manifest.engine == "ort-training":  # It keeps Adam's moments to itself.
+        moments = ("adam.mean/", "adam.square/")
+        expected = {name: value for name, value in expected.items() if not name.startswith(moments)}
     assert actual.keys() == expected.keys()
     assert actual["verdict"] == expected["verdict"]
     moved = {name: np.linalg.norm(expected[name] - bundle[name]) for name in learned & {*expected}}
@@ -139,7 +142,8 @@ def test_every_method_gets_the_same_gradients_from_both_engines(bundles):
             engine = Shadowed(bundle, default)
             written = run_to_end(bundle, method, engine=engine)
             assert engine.compared >= 20
-            assert not np.array_equal(written["classifier.weight"], bundle["classifier.weight"])
+            learned = {"gap": "classifier.weight", "auto": "model.correction"}[method]
+            assert not np.array_equal(written[learned], bundle[learned])
 
 
 def test_a_short_run_ends_at_the_same_weights_on_both_engines(bundles):
