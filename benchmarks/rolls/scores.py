@@ -52,6 +52,8 @@ def score_labels(predicted: Tensor, roll: Roll) -> dict[str, float]:
     scores = {"accuracy": roll.later_weights @ right, "recall": recalls.nanmean()}
     sizes = roll.labels.bincount(minlength=classes)
     rare = (sizes < sizes.max()) & ((sizes > 0) | (classes == 2)) & (counts >= FEWEST_RARE)
+    if ((sizes == 0) & (counts > 0)).any():
+        scores["absent"] = recalls[sizes == 0].nanmean()
     if roll.kind in SKEWS and rare.any():
         scores["rare"] = recalls[rare].mean()
     return {name: round(100 * float(value), 2) for name, value in scores.items()}

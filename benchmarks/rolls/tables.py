@@ -29,6 +29,7 @@ def report(runs: Sequence[Run]) -> str:
         f"Families, with thresholds from the others. All choose {folds.choose(ours)}": _folds(ours),
         "Families": by(plain, "family"),
         "Kinds of roll": by(sorted(plain, key=lambda run: KINDS.index(run["kind"])), "kind"),
+        "Recall of classes that the roll lacked, after adopting": _absent(plain),
         "Other cameras, by model": by(_healthy(plain), "family", "recipe"),
         "Rivals": _rivals(runs),
         "Rolls with foreign photos": by([run for run in ours if run.get("share")], "share", "kind"),
@@ -147,6 +148,15 @@ def _confidence(groups: dict[str, list[Run]]) -> str:
     columns = {name: column(runs) for name, runs in groups.items() if runs}
     rows = next(iter(columns.values()), {})
     return markdown(["", *columns], ([row, *(c[row] for c in columns.values())] for row in rows))
+
+
+def _absent(runs: Sequence[Run]) -> str:
+    rows = []
+    for family in dict.fromkeys(run["family"] for run in runs):
+        own = _where(runs, family=family, adopted=True)
+        if gains := [gain(run, "absent") for run in own if "absent" in run["before"]]:
+            rows.append([family, len(gains), fmean(gains), min(gains)])
+    return markdown(["", "Runs", "Gain", "Worst"], rows)
 
 
 def _class_mix(runs: Sequence[Run]) -> str:

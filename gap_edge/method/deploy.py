@@ -17,8 +17,9 @@ def correct(tensors: Tensors) -> dict[str, Tensor]:
     features = tensors["features"]
     unit = unit_length(features)
     closeness = F.linear(unit, tensors["model.centroids"]).amax(1)
-    familiarity = ((closeness - tensors["model.edge"]) / tensors["model.softness"]).sigmoid()
     plain = F.linear(features, tensors["classifier.weight"], tensors["classifier.bias"])
+    edge = tensors["model.edges"].index_select(0, plain.argmax(1))
+    familiarity = ((closeness - edge) / tensors["model.softness"]).sigmoid()
     correction = F.linear(unit, tensors["model.correction"], tensors["model.offset"])
     return {
         "unit_features": unit,
@@ -87,7 +88,7 @@ def shipped_tensors(source: Source) -> dict[str, Tensor]:
         "model.boost": torch.zeros(1),
         "model.typical_likeness": torch.ones(()),
         "model.centroids": torch.zeros_like(weight),
-        "model.edge": torch.zeros(()),
+        "model.edges": torch.zeros_like(bias),
         "model.softness": torch.ones(()),
         "model.experience": torch.zeros(()),
     }

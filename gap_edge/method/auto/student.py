@@ -1,7 +1,7 @@
 """Teach the vote to a linear correction of the logits, and mark out where it applies.
 
 The frozen head turns any change to a bottleneck into such a correction. Photos unlike the roll's,
-be they of an absent class or of none, keep the shipped model's answer.
+be they of an absent class or of none, mostly keep the shipped model's answer.
 """
 
 import torch
@@ -104,7 +104,7 @@ def fold(
 
 @step(
     "model.centroids",
-    "model.edge",
+    "model.edges",
     "model.softness",
     "model.least_likeness",
     "model.typical_likeness",
@@ -118,15 +118,19 @@ def mark_out(
     prior: Tensor,
     best_likeness: Tensor,
 ) -> tuple[Tensor, ...]:
-    """Experience is the share of the classes that the roll had enough photos of."""
+    """Experience is the share of the classes that the roll had enough photos of.
+
+    There is an edge for each shipped label. To lose a label that the roll lacked, a photo must be
+    as close as the roll's own usually are, or absent classes would be forgotten.
+    """
     centroids = class_sums / (class_sums.square().sum(1, keepdim=True) + 1e-2).sqrt()
     spread = deviation(closeness, weights)[0] + 1e-4
-    edge = mean(closeness, weights)[0] - tuning.reach * spread
     sizes = prior * weights.sum()
+    edges = mean(closeness, weights) - tuning.reach * spread * sizes / (sizes + 1)
     experience = (sizes / (sizes + tuning.neighbours)).mean() + TINY
     return (
         centroids,
-        edge,
+        edges,
         spread / 2,
         tuning.foreign_below * best_likeness,
         (1 + tuning.foreign_below) / 2 * best_likeness,
