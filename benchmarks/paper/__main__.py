@@ -115,7 +115,7 @@ def losses(chosen: Chosen, batch_size: int, seeds: int) -> None:
 @click.pass_obj
 def batch_sizes(chosen: Chosen, plot: Path, seeds: int) -> None:
     """Figure 4: accuracy against batch size, as the mean over the pairs."""
-    methods = {"auto": "auto", "GAP": "gap", "SHOT-IM": "shot-im", "Source": "source"}
+    methods = {"GAP": "gap", "SHOT-IM": "shot-im", "Source": "source"}
     accuracies = partial(chosen.on_features, seeds, smoothing=LABEL_SMOOTHING)
     rows = {
         name: [fmean(accuracies(method=method, batch_size=size)) for size in BATCH_SIZES]
