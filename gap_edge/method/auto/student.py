@@ -117,16 +117,19 @@ def mark_out(
     weights: Tensor,
     prior: Tensor,
     best_likeness: Tensor,
+    ruled_out: Tensor,
 ) -> tuple[Tensor, ...]:
     """Experience is the share of the classes that the roll had enough photos of.
 
     There is an edge for each shipped label. To lose a label that the roll lacked, a photo must be
-    as close as the roll's own usually are, or absent classes would be forgotten.
+    as close as the roll's own usually are, or absent classes would be forgotten. A label that the
+    user's prior rules out has no such claim.
     """
     centroids = class_sums / (class_sums.square().sum(1, keepdim=True) + 1e-2).sqrt()
     spread = deviation(closeness, weights)[0] + 1e-4
     sizes = prior * weights.sum()
-    edges = mean(closeness, weights) - tuning.reach * spread * sizes / (sizes + 1)
+    presence = torch.where(ruled_out < 0, 1.0, sizes / (sizes + 1))
+    edges = mean(closeness, weights) - tuning.reach * spread * presence
     experience = (sizes / (sizes + tuning.neighbours)).mean() + TINY
     return (
         centroids,
