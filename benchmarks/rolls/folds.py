@@ -31,5 +31,7 @@ def held_out(runs: Sequence[Run], family: str) -> tuple[tuple[float, float], lis
 
 
 def _judged(run: Run, least_consistency: float, least_gain: float) -> Run:
-    passes = run["consistency"] > least_consistency and run["gain"] > least_gain
+    passes = run["consistency"] > least_consistency and run["gain"] > least_gain * (
+        1 + run["splits"]
+    )
     return run | {"adopted": passes and run["reason_code"] in DECIDED_BY_THRESHOLDS}

@@ -9,7 +9,7 @@ from benchmarks.rolls.foreign import Mixed, score_confidence
 from benchmarks.rolls.kinds import SKEWS, Roll
 from benchmarks.rolls.methods import METHODS, Result
 
-EVIDENCE = ("consistency", "gain", "foreign_share")
+EVIDENCE = ("consistency", "gain", "splits", "foreign_share")
 FEWEST_RARE = 10
 
 

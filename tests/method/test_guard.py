@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
+import torch
 
+from gap_edge.method.auto import Tuning, guard
 from tests.method.world import World
 
 EVEN = [20] * 12
@@ -54,6 +56,23 @@ def test_drift_tells_another_camera_from_the_same_one(world, in_use):
         for camera in ("phone", "another")
     )
     assert same < 0.2 < 0.5 < other
+
+
+@pytest.mark.parametrize(("rare_labels", "adopts"), [(10, False), (50, True)])
+def test_taking_photos_from_a_dominant_class_needs_twice_the_gain(
+    world, in_use, rare_labels, adopts
+):
+    tensors = {
+        name: torch.tensor(value) for name, value in (world.shipped | in_use.tensors).items()
+    }
+    places = torch.arange(len(tensors["weights"]))
+    tensors["shipped.labels"] = (places < rare_labels).long()
+    tensors["adapted.labels"] = (places < 40).long()
+    tensors |= guard.measure(Tuning())(tensors)
+    evidence = {"consistency": 0.9, "gain": 0.5, "lead": 0.5}
+    tensors |= {name: torch.tensor(value) for name, value in evidence.items()}
+    verdict = guard.VERDICTS[guard.judge(Tuning())(tensors)["verdict"]]
+    assert (verdict.use == "adapted") == adopts
 
 
 def test_junk_is_not_learned(world):

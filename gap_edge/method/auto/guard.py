@@ -121,7 +121,7 @@ def mark(tuning: Tuning, logits: Tensor, rows: Tensor, check_labels: Tensor) -> 
     return (logits.argmax(1) == check_labels.index_select(0, rows)).float().sum()
 
 
-@step("consistency", "gain", "lead", "setback", "minority")
+@step("consistency", "gain", "lead", "setback", "minority", "splits")
 def measure(
     tuning: Tuning,
     shipped_labels: Tensor,
@@ -148,12 +148,15 @@ def measure(
     mix = mean(one_hot(adapted_labels, prior.shape[0]), weights)
     consistency = 1 - adapted / (1 - mix.square().sum() + 1e-3)
     minority = (1 - mix.amax(0)) * weights.sum()
+    old, new = (one_hot(each, prior.shape[0]).mean(0) for each in (shipped_labels, adapted_labels))
+    splits = ((old > tuning.least_consistency) & (new < old)).float().sum()
     return (
         consistency,
         removed(adapted, shipped),
         removed(adapted, previous),
         removed(shipped, previous),
         minority,
+        splits,
     )
 
 
@@ -165,6 +168,7 @@ def judge(
     lead: Tensor,
     setback: Tensor,
     minority: Tensor,
+    splits: Tensor,
     weights: Tensor,
     uniqueness: Tensor,
     blankness: Tensor,
@@ -181,7 +185,8 @@ def judge(
     best_right = torch.maximum(shipped_right, in_use_right)
     mostly_foreign = weights.sum() < tuning.least_consistency * uniqueness.sum()
     consistent = consistency > tuning.least_consistency
-    gains = consistent & (gain > tuning.least_gain)
+    # Giving one kind of the commonest class another label is consistent too, so that needs more.
+    gains = consistent & (gain > tuning.least_gain * (1 + splits))
     # A narrow roll flatters the model that learned it, and says nothing of the classes it lacks.
     as_experienced = adapted_standing.sum() > (1 - tuning.least_gain) * previous_standing.sum()
     holds = {

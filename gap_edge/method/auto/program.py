@@ -149,6 +149,6 @@ def _calls(source: Source, tuning: Tuning) -> dict[str, Call]:
         "auto_mark": by_batch(guard.mark),
         "auto_judge": Call(
             [alignment.sample_replicas, *tuned(guard.measure, guard.judge, guard.summarise)],
-            keeps=("sampled_replicas", "verdict", "consistency", "gain"),
+            keeps=("sampled_replicas", "verdict", "consistency", "gain", "splits"),
         ),
     }

@@ -40,7 +40,7 @@ class Tuning:
     """The correction has half its effect this many standard deviations outside the roll."""
 
     least_consistency: float = 0.6
-    """Also the least share of the roll that must not be foreign."""
+    """Also the share of the roll that must not be foreign, and that makes a class dominant."""
     least_gain: float = 0.35
     """The share of its rival's disagreements between neighbours that a model must remove."""
     fewest_photos: float = 50.0
