@@ -91,6 +91,8 @@ class Manifest(msgspec.Struct, frozen=True):
     """The SHA-256 of every other member."""
     assumed: tuple[str, ...] = ()
     """What export took for granted about the model, in sentences for its owner."""
+    origin: str | None = None
+    """In a fleet's bundle, the SHA-256 of the exported one, which stays its identity."""
 
     @property
     def engine(self) -> EngineName:

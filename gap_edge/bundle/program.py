@@ -75,6 +75,10 @@ class Method(msgspec.Struct, frozen=True):
     """What a user may tell this method."""
     revision: Count = 1
     """Rises when the method changes so much that a host must tell the two apart."""
+    takes_labels: bool = False
+    """Not among `options`, which hosts of the first release hold to their own two."""
+    contributes: tuple[str, ...] = ()
+    """The tensors that a run leaves for its fleet."""
 
     def stages(self) -> list[Run | Sweep | Epoch]:
         return [stage for block in self.blocks for stage in block.stages]

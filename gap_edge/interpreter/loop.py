@@ -31,14 +31,20 @@ def initial_state(
     prior: np.ndarray | None = None,
     check_labels: np.ndarray | None = None,
     has_previous: bool = False,
+    labels: np.ndarray | None = None,
 ) -> State:
-    told = {"prior": prior, "check": check_labels}
+    """`labels` has one for each photo of the roll, and -1 where the user gave none."""
+    if labels is not None and (labels < 0).all():
+        labels = None
+    told = {"prior": prior, "check": check_labels, "labels": labels}
     tensors = {f"has_{name}": np.array(value is not None) for name, value in told.items()}
     tensors["has_previous"] = np.array(has_previous)
     if prior is not None:
         tensors["given_prior"] = (prior / prior.sum()).astype(np.float32)
     if check_labels is not None:
         tensors["check_labels"] = check_labels.astype(np.int64)
+    if labels is not None:
+        tensors["given_labels"] = labels.astype(np.int64)
     return State(seed, tensors)
 
 

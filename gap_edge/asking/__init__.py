@@ -1,0 +1,1 @@
+"""Ask a person about the photos whose labels would teach most."""

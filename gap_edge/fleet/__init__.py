@@ -1,0 +1,1 @@
+"""Pool what many devices learn, and watch them all on one page."""
