@@ -18,9 +18,11 @@ GRADIENT = "gradient/"
 PREFIX_GRAPH = "prefix"
 MODEL_GRAPH = "model"
 INFER_GRAPH = "infer"
+FLEET = "fleet"
+"""The host feature that a bundle with an `origin` requires."""
 
 EngineName = Literal["onnxruntime", "ort-training"]
-DataType = Literal["float32", "float16", "int64", "int32", "uint8", "bool"]
+DataType = Literal["float32", "float16", "int64", "int32", "int8", "uint8", "bool"]
 Size = Annotated[int, msgspec.Meta(ge=0, le=2**31)]
 Bytes = Annotated[int, msgspec.Meta(ge=0, le=2**50)]
 Shape = Annotated[tuple[Size, ...], msgspec.Meta(max_length=8)]

@@ -11,12 +11,12 @@ import msgspec
 import numpy as np
 
 from gap_edge.bundle import wire
-from gap_edge.bundle.manifest import FORMAT, MANIFEST, Manifest
+from gap_edge.bundle.manifest import FLEET, FORMAT, MANIFEST, Manifest
 from gap_edge.bundle.validation import MAX_UNPACKED_BYTES, validate
 from gap_edge.errors import BundleError, InputError
 from gap_edge.storage import StrPath
 
-HOST_FEATURES = frozenset({"ort-training"})
+HOST_FEATURES = frozenset({FLEET, "int8", "ort-training"})
 MAX_MANIFEST_BYTES = 16 * 1024**2
 
 
@@ -49,10 +49,15 @@ class Bundle(Mapping[str, np.ndarray]):
                 self.manifest = self._read_manifest()
                 self._check_members()
                 self._file.seek(0)
-                self.sha256 = sha256_of(self._file)
+                self.file_sha256 = sha256_of(self._file)
         except BaseException:
             self.close()
             raise
+
+    @property
+    def sha256(self) -> str:
+        """The identity, which a fleet's bundle shares with the exported file that it came from."""
+        return self.manifest.origin or self.file_sha256
 
     def read(self, member: str) -> bytes:
         with self._reading():

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Collection, Iterable, Mapping
 
-from gap_edge.bundle.manifest import INFER_GRAPH, MODEL_GRAPH, PREFIX_GRAPH, Manifest
+from gap_edge.bundle.manifest import FLEET, INFER_GRAPH, MODEL_GRAPH, PREFIX_GRAPH, Manifest
 from gap_edge.errors import BundleError
 
 MAX_UNPACKED_BYTES = 2 * 1024**3
@@ -12,6 +12,7 @@ MAX_ACTIVATION_BYTES = 64 * 1024**2
 MAX_DRAW_VALUES = 16 * 1024**2
 MAX_STAGES = 256
 MEMBER_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)*", re.ASCII)
+SHA256 = re.compile("[0-9a-f]{64}")
 
 
 def validate(manifest: Manifest, sizes: Mapping[str, int]) -> None:
@@ -22,12 +23,15 @@ def validate(manifest: Manifest, sizes: Mapping[str, int]) -> None:
         if not MEMBER_NAME.fullmatch(member):
             raise BundleError(f"the member {member!r} points outside it")
     _validate_sizes(manifest, sizes)
+    _validate_origin(manifest)
     _require((PREFIX_GRAPH, INFER_GRAPH, MODEL_GRAPH), manifest.graphs, "graph")
     for graph in manifest.graphs.values():
         _require((graph.member, *graph.artifacts.values()), sizes, "member")
         _require(graph.constants, manifest.tensors, "tensor")
         _require(graph.in_place, graph.inputs.keys() & graph.outputs.keys(), "input and output")
+    computed = {name for graph in manifest.graphs.values() for name in graph.outputs}
     for method in manifest.methods.values():
+        _require(method.contributes, computed.union(manifest.tensors), "tensor")
         _require(method.graphs(), manifest.graphs, "graph")
         if len(method.stages()) > MAX_STAGES:
             raise BundleError(f"a method has more than {MAX_STAGES} stages")
@@ -45,6 +49,13 @@ def _validate_sizes(manifest: Manifest, sizes: Mapping[str, int]) -> None:
             raise BundleError(f"the tensor {name!r} is empty")
         if tensor.member is not None and sizes.get(tensor.member) != tensor.nbytes:
             raise BundleError(f"the tensor {name!r} does not have the size of its member")
+
+
+def _validate_origin(manifest: Manifest) -> None:
+    if (manifest.origin is not None) != (FLEET in manifest.requires):
+        raise BundleError(f"it has only one of an origin and the feature {FLEET!r}")
+    if manifest.origin is not None and not SHA256.fullmatch(manifest.origin):
+        raise BundleError("its origin is not a SHA-256")
 
 
 def _require(names: Iterable[str], known: Collection[str], kind: str) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from gap_edge.errors import BundleError
 
-DATA_TYPES = {"float32": 1, "uint8": 2, "int32": 6, "int64": 7, "bool": 9, "float16": 10}
+DATA_TYPES = {"float32": 1, "uint8": 2, "int8": 3, "int32": 6, "int64": 7, "bool": 9, "float16": 10}
 
 # Field numbers from onnx.proto.
 MODEL_GRAPH, MODEL_METADATA = 7, 14

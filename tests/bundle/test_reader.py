@@ -1,3 +1,4 @@
+import hashlib
 import zipfile
 
 import numpy as np
@@ -37,6 +38,13 @@ REFUSALS = {
     "huge zeros": (lambda m, _: m["tensors"].update(huge=HUGE), "more than 2 GB"),
     "wrong size": (lambda m, _: m["tensors"]["head.weight"].update(shape=[3]), "size of its"),
     "missing graph": (lambda m, _: m["graphs"].pop("infer"), "lacks the graph 'infer'"),
+    "origin alone": (lambda m, _: m.update(origin="a" * 64), "only one of an origin"),
+    "fleet alone": (lambda m, _: m.update(requires=["fleet"]), "only one of an origin"),
+    "odd origin": (lambda m, _: m.update(requires=["fleet"], origin="A" * 64), "not a SHA-256"),
+    "unknown contribution": (
+        lambda m, _: m["methods"]["auto"].update(contributes=["nothing"]),
+        "lacks the tensor 'nothing'",
+    ),
 }
 
 
@@ -45,6 +53,18 @@ def test_an_unsafe_or_unknown_bundle_is_refused_with_the_cause(digits, tmp_path,
     edit, cause = REFUSALS[case]
     with pytest.raises(BundleError, match=cause):
         Bundle(rewrite_bundle(digits / "model.gap", tmp_path / "bad.gap", edit))
+
+
+def test_a_fleets_bundle_keeps_the_identity_of_the_exported_one(digits, tmp_path):
+    origin = hashlib.sha256((digits / "model.gap").read_bytes()).hexdigest()
+    pooled = rewrite_bundle(
+        digits / "model.gap",
+        tmp_path / "fleet.gap",
+        lambda manifest, _: manifest.update(requires=["fleet"], origin=origin),
+    )
+    with Bundle(digits / "model.gap") as exported, Bundle(pooled) as fleet:
+        assert exported.sha256 == exported.file_sha256 == fleet.sha256 == origin
+        assert fleet.file_sha256 == hashlib.sha256(pooled.read_bytes()).hexdigest()
 
 
 def test_a_changed_member_fails_its_checksum(digits, tmp_path):
