@@ -13,6 +13,10 @@ class PhotoError(GapEdgeError):
     """One photo that cannot be read. The message is the reason, without the path."""
 
 
+class ContributionError(GapEdgeError):
+    """One device's contribution that its fleet cannot use. The message is without the path."""
+
+
 class CheckpointError(GapEdgeError):
     """A file that is no usable checkpoint."""
 

@@ -4,6 +4,7 @@ import click
 
 from gap_edge import status
 from gap_edge.cli import options, terminal
+from gap_edge.runtime.folder.files import CONTRIBUTION
 from gap_edge.runtime.folder.history import Event
 from gap_edge.runtime.folder.undo import HOLD
 
@@ -31,6 +32,12 @@ def command(model: Path, as_json: bool) -> None:
         lines["Last run"] = f"{_time(found.last_run.time)}. {found.last_run.reason}"
     if found.drift is not None:
         lines["Drift"] = f"{found.drift:.2f} (0 is the scene that was learned, 1 or more another)"
+    if found.labels:
+        lines["Labels"] = f"The last run learned from {found.labels:,}"
+    if found.fleet_sha256:
+        lines["Fleet"] = f"The last run used the fleet's bundle {found.fleet_sha256[:12]}"
+    if found.has_contribution:
+        lines["To share"] = f"{model / CONTRIBUTION}, for `gap-edge fleet merge`"
     for name, text in lines.items():
         terminal.say(f"{name:<10}{text}")
     if found.history:
@@ -45,7 +52,9 @@ def _summary(event: Event) -> str:
     if event.kind != "run":
         return event.reason if event.kind == "repair" else f"model {event.model_sha256[:12]} in use"
     drift = "" if event.drift is None else f", drift {event.drift:.2f}"
-    return f"{event.outcome} ({event.reason_code}), {event.images:,} photos{drift}"
+    labels = f", {event.labels:,} labelled" if event.labels else ""
+    fleet = f", fleet {event.fleet_sha256[:12]}" if event.fleet_sha256 else ""
+    return f"{event.outcome} ({event.reason_code}), {event.images:,} photos{labels}{drift}{fleet}"
 
 
 def _time(iso: str) -> str:

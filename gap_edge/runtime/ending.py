@@ -1,6 +1,6 @@
 """The end of a run: from its final state to a changed folder."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +13,8 @@ from gap_edge.interpreter.loop import Loop
 from gap_edge.interpreter.sessions import running
 from gap_edge.interpreter.state import State
 from gap_edge.runtime import rulings
+from gap_edge.runtime.folder.contribution import contribution_parts
+from gap_edge.runtime.folder.files import DELETE
 from gap_edge.runtime.folder.output import NewModel
 from gap_edge.runtime.folder.predictions import predictions_from
 from gap_edge.runtime.folder.record import Record, kept
@@ -44,6 +46,9 @@ class Ending:
             tables = self.state.tensors if record.class_mix else {}
             classes = bundle.manifest.classes
             predictions = predictions_from(tables, self.photos, classes, record.run_id)
+            # A hold says that what this device learns is not to be trusted.
+            shares = verdict != rulings.DIVERGED and not ruling.held
+            contribution = self._contribution() if shares else DELETE
         self.loop.engine.release()
 
         verdict, new, notes = ruling.verdict, None, record.notes
@@ -62,7 +67,7 @@ class Ending:
             notes=notes,
             curves=self.state.curves,
         )
-        return output.finish_run(in_use, new, record, predictions, labels)
+        return output.finish_run(in_use, new, record, predictions, contribution, labels)
 
     def _verdict(self) -> Verdict:
         manifest, tensors = self.space.bundle.manifest, self.state.tensors
@@ -84,6 +89,10 @@ class Ending:
             changed_share=float(self.loop.read(state, "changed_share")),
             **{name: float(state.tensors[name]) for name in told if name in state.tensors},
         )
+
+    def _contribution(self) -> Iterable[bytes]:
+        tensors = {name: self.loop.read(self.state, name) for name in self.loop.method.contributes}
+        return contribution_parts(self.space.bundle, tensors) if tensors else DELETE
 
     def _weights(self) -> Mapping[str, np.ndarray]:
         tensors, bundle = self.state.tensors, self.space.bundle

@@ -107,7 +107,7 @@ class Intake:
     def _request(self) -> str:
         settings, plan = self._space.settings, self._plan
         parts = [
-            *(self._space.bundle.sha256, settings.method, settings.seed, plan.epochs),
+            *(self._space.bundle.file_sha256, settings.method, settings.seed, plan.epochs),
             *(settings.batch_size, settings.max_images, settings.cache_limit, settings.every),
             None if plan.prior is None else plan.prior.tolist(),
             None if settings.check is None else _absolute(settings.check),

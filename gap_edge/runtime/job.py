@@ -116,6 +116,7 @@ class Job:
             skipped=list(self.standing.skipped.values()),
             notes=notes,
             bundle_sha256=space.bundle.sha256,
+            fleet_sha256=space.bundle.file_sha256 if space.bundle.manifest.origin else None,
             model_sha256=history.model_sha256 or space.output.start_from(space.bundle).sha256,
             held=history.hold == "held",
             seconds=round(self.standing.seconds, 3),

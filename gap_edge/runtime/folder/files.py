@@ -16,13 +16,16 @@ PREVIOUS = "previous.onnx"
 RETIRED = "retired.onnx"
 RECORD = "run.json"
 PREDICTIONS = "predictions.json"
+CONTRIBUTION = "contribution.bin"
 HISTORY = "history.json"
 MARKER = ".gap-edge"
 LOCK = ".gap-edge.lock"
 COMMITTED = ".next"
 STAGED = COMMITTED + PARTIAL
 
-ORDER = (RETIRED, SPARE, MODEL, PREVIOUS, RECORD, PREDICTIONS, HISTORY)
+ORDER = (RETIRED, SPARE, MODEL, PREVIOUS, RECORD, PREDICTIONS, CONTRIBUTION, HISTORY)
+PRIVATE_FILES = (PREDICTIONS, CONTRIBUTION)
+"""They tell what private photos show."""
 DELETE = ()
 """The content of a file that is to go."""
 
@@ -31,8 +34,7 @@ def commit(folder: Path, files: Mapping[str, Iterable[bytes]]) -> None:
     staged = folder / STAGED
     try:
         for name, parts in files.items():
-            # The predictions tell what each private photo shows.
-            with replacing(staged / name, PRIVATE if name == PREDICTIONS else 0o666) as file:
+            with replacing(staged / name, PRIVATE if name in PRIVATE_FILES else 0o666) as file:
                 file.writelines(parts)
         with writing_to(folder):
             sync_folder(staged)

@@ -31,6 +31,8 @@ class Event(msgspec.Struct, frozen=True, omit_defaults=True):
     images: int | None = None
     drift: float | None = None
     foreign_share: float | None = None
+    labels: int = 0
+    fleet_sha256: str | None = None
 
     @classmethod
     def of_run(cls, record: Record, time: str) -> "Event":

@@ -16,6 +16,7 @@ from gap_edge.bundle.reader import Bundle
 from gap_edge.errors import BundleError, BusyError, InputError
 from gap_edge.runtime.folder import files
 from gap_edge.runtime.folder.files import (
+    CONTRIBUTION,
     DELETE,
     HISTORY,
     LOCK,
@@ -153,6 +154,7 @@ class OutputFolder:
         new: NewModel | None,
         record: Record,
         predictions: Predictions | None,
+        contribution: Iterable[bytes],
         labels: str,
     ) -> Record:
         """Put the run's model, if any, and its records into place, all or none of them."""
@@ -161,6 +163,7 @@ class OutputFolder:
         changes: dict[str, Iterable[bytes]] = {
             RECORD: record_file(record),
             PREDICTIONS: [msgspec.json.encode(predictions)] if predictions else DELETE,
+            CONTRIBUTION: contribution,
         }
         if new and model.sha256 != in_use.sha256:
             changes |= {**_in_use_files(new.parts), PREVIOUS: in_use.parts()}

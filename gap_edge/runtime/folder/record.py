@@ -26,10 +26,14 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     method: str
     images: int
     """How many photos the run uses."""
+    labels: int = 0
+    """How many of them have a label."""
     skipped: list[Skipped]
     notes: list[str]
     """What else the user should know, such as that the roll was sampled."""
     bundle_sha256: str
+    fleet_sha256: str | None = None
+    """Of the whole file, if the run used a fleet's bundle."""
     model_sha256: str
     """Of model.onnx as the run left it."""
     class_mix: dict[str, float] = {}

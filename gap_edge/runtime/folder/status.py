@@ -6,6 +6,7 @@ from typing import Literal
 import msgspec
 
 from gap_edge.errors import InputError
+from gap_edge.runtime.folder.files import CONTRIBUTION
 from gap_edge.runtime.folder.history import Event, written_at
 from gap_edge.runtime.folder.output import OutputFolder
 from gap_edge.runtime.folder.verified import read_model
@@ -24,6 +25,11 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     """Says that model.onnx is damaged, and what is in use in its place."""
     drift: float | None
     """Of the last run's roll, from the one that the model then in use had learned."""
+    labels: int
+    """How many labelled photos the last run learned from."""
+    fleet_sha256: str | None
+    """Of the fleet's bundle, if the last run used one."""
+    has_contribution: bool
     last_run: Event | None
     history: tuple[Event, ...]
     """The latest runs, rollbacks, releases and repairs, oldest first."""
@@ -44,6 +50,9 @@ def status(model: StrPath = "adapted") -> Status:
         can_roll_back=previous is not None and previous.sha256 != good.sha256,
         warning=good.warning,
         drift=last_run.drift if last_run else None,
+        labels=last_run.labels if last_run else 0,
+        fleet_sha256=last_run.fleet_sha256 if last_run else None,
+        has_contribution=(folder.path / CONTRIBUTION).is_file(),
         last_run=last_run,
         history=history.events,
     )

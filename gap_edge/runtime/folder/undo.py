@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from gap_edge.errors import InputError
-from gap_edge.runtime.folder.files import DELETE, MODEL, PREVIOUS, RECORD, SPARE
+from gap_edge.runtime.folder.files import CONTRIBUTION, DELETE, MODEL, PREVIOUS, RECORD, SPARE
 from gap_edge.runtime.folder.history import Event, now, stored_record
 from gap_edge.runtime.folder.model_file import ModelFile
 from gap_edge.runtime.folder.output import OutputFolder, record_file
@@ -47,7 +47,7 @@ def _roll_back(folder: OutputFolder) -> None:
     if not (in_use and previous) or (in_use != previous and in_use.sha256 == previous.sha256):
         raise InputError(f"{folder.path} holds no earlier model to return to.")
     changes: dict[str, Iterable[bytes]] = {name: previous.parts() for name in (MODEL, SPARE)}
-    changes[PREVIOUS] = DELETE
+    changes[PREVIOUS] = changes[CONTRIBUTION] = DELETE
     if record := stored_record(folder.path):
         record = replace(record, outcome=kept(previous.adapted), model_sha256=previous.sha256)
         record = replace(record, reason_code="rolled-back", reason=ROLLED_BACK, held=True)
