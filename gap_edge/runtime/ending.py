@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
-from gap_edge.bundle.manifest import INFER_GRAPH, MODEL_GRAPH
+from gap_edge.bundle.manifest import INFER_GRAPH
 from gap_edge.bundle.program import Verdict
 from gap_edge.interpreter.feeds import Feeds
 from gap_edge.interpreter.loop import Loop
@@ -38,7 +38,7 @@ class Ending:
         in_use, history = output.start_from(bundle), output.read_history()
         updates = in_use.bundle_sha256 != bundle.sha256
         with running(f"the program of {bundle.path}"):
-            verdict = self._verdict()
+            verdict = rulings.verdict_of(self.loop, self.state, bundle.manifest, record.method)
             if verdict != rulings.DIVERGED:
                 record = self._summarised(record)
             is_news = history.is_news(bundle.sha256, labels)
@@ -68,17 +68,6 @@ class Ending:
             curves=self.state.curves,
         )
         return output.finish_run(in_use, new, record, predictions, contribution, labels)
-
-    def _verdict(self) -> Verdict:
-        manifest, tensors = self.space.bundle.manifest, self.state.tensors
-        learned = tensors.keys() & manifest.graphs[MODEL_GRAPH].constants
-        if self.state.diverged or not all(np.isfinite(tensors[name]).all() for name in learned):
-            return rulings.DIVERGED
-        verdict = self.loop.verdict(self.state)
-        outdated = rulings.is_outdated(self.space.settings.method, self.loop.method)
-        few = len(manifest.classes) < rulings.FEWEST_SAFE_CLASSES
-        unsafe = outdated and few and not len(self.loop.check)
-        return rulings.UNSAFE if unsafe and verdict.use == "adapted" else verdict
 
     def _summarised(self, record: Record) -> Record:
         state, classes = self.state, self.space.bundle.manifest.classes

@@ -29,7 +29,8 @@ from gap_edge.runtime.intake import Intake, labels_digest
 from gap_edge.runtime.plan import plan_for
 from gap_edge.runtime.roll.items import Item
 from gap_edge.runtime.saved_run import Position, Standing
-from gap_edge.runtime.workspace import StoredPhotos, Workspace
+from gap_edge.runtime.store import StoredPhotos
+from gap_edge.runtime.workspace import Workspace
 
 MOST_REPAIRS = 10
 

@@ -67,6 +67,18 @@ def plan_for(manifest: Manifest, settings: Settings) -> Plan:
     )
 
 
+def require_labels(manifest: Manifest, method: str) -> None:
+    """Refuse a method that cannot learn from labels."""
+    if manifest.methods[method].takes_labels:
+        return
+    if any(other.takes_labels for other in manifest.methods.values()):
+        raise InputError(f"The method {method!r} takes no labels. Use --method auto.")
+    raise InputError(
+        "This bundle was exported before gap-edge could learn from labels. Export it again with "
+        "this version: `gap-edge export --checkpoint ...`."
+    )
+
+
 def _prior(manifest: Manifest, settings: Settings) -> np.ndarray | None:
     if settings.prior is None:
         return None

@@ -4,7 +4,12 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
+from gap_edge.bundle.manifest import MODEL_GRAPH, Manifest
 from gap_edge.bundle.program import Method, Verdict
+from gap_edge.interpreter.loop import Loop
+from gap_edge.interpreter.state import State
 from gap_edge.runtime.folder.history import History
 from gap_edge.runtime.folder.undo import HOLD
 
@@ -55,6 +60,16 @@ class Comparison:
 
 def is_outdated(name: str, method: Method) -> bool:
     return name == "auto" and method.revision == 1
+
+
+def verdict_of(loop: Loop, state: State, manifest: Manifest, method: str) -> Verdict:
+    """Of a finished run: the bundle's, unless it diverged or its method cannot be trusted."""
+    learned = state.tensors.keys() & manifest.graphs[MODEL_GRAPH].constants
+    if state.diverged or not all(np.isfinite(state.tensors[name]).all() for name in learned):
+        return DIVERGED
+    verdict, few = loop.verdict(state), len(manifest.classes) < FEWEST_SAFE_CLASSES
+    unsafe = is_outdated(method, loop.method) and few and not len(loop.check)
+    return UNSAFE if unsafe and verdict.use == "adapted" else verdict
 
 
 def rule(

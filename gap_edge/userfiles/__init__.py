@@ -1,4 +1,4 @@
-"""The text files that users write: class names, priors and preprocessing.
+"""The text files that users write: class names, priors, labels and preprocessing.
 
 A file has one reading, or it is refused with its readings named. `preprocessing` needs the export
 extra, so it is not imported here.

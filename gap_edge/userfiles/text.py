@@ -1,4 +1,4 @@
-"""What the three kinds of file share: text, literals, tables, and the rule of one reading."""
+"""What the kinds of file share: text, literals, tables, and the rule of one reading."""
 
 import ast
 import csv
@@ -31,8 +31,8 @@ Reading = TypeVar("Reading", list[str], dict[str, float])
 
 
 @contextmanager
-def reading(path: str | os.PathLike[str]) -> Iterator[str]:
-    """A file's text, less comments. An InputError raised in parsing it gets the path in front."""
+def reading(path: str | os.PathLike[str], comments: bool = True) -> Iterator[str]:
+    """A file's text, less any `comments`. An InputError in parsing it gets the path in front."""
     try:
         with Path(path).open(encoding="utf-8-sig") as file:
             text = file.read(MAX_CHARACTERS + 1)
@@ -44,7 +44,7 @@ def reading(path: str | os.PathLike[str]) -> Iterator[str]:
         raise InputError(f"{path} is not UTF-8 text. Save it as plain text in UTF-8.")
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"{path} is past the limit of {MAX_CHARACTERS:,} characters.")
-    text = _ASIDE.sub("", text)
+    text = _ASIDE.sub("", text) if comments else text
     if not lines(text):
         raise InputError(f"{path} is empty. Check that it was saved.")
     try:

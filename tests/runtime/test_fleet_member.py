@@ -14,7 +14,7 @@ from gap_edge.runtime.folder.contribution import (
     read_contribution,
 )
 from gap_edge.runtime.roll.encoder import Encoder
-from gap_edge.runtime.workspace import StoredPhotos
+from gap_edge.runtime.store import StoredPhotos
 from tests.runtime.support import flip, frames_of, variant
 from tests.support import rewrite_bundle
 

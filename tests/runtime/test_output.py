@@ -9,7 +9,7 @@ from PIL import Image
 import gap_edge
 from gap_edge.errors import BusyError, InputError
 from gap_edge.runtime.folder.output import OutputFolder
-from gap_edge.runtime.workspace import StoredPhotos
+from gap_edge.runtime.store import StoredPhotos
 from tests.support import snapshot
 
 
