@@ -20,6 +20,8 @@ class Encoder:
         self._threads = threads
         self._engine = StandardEngine(bundle, threads)
         self.prefix = _prefix_key(bundle)
+        self.lineage = self.prefix
+        """What added frames are filed under."""
 
     def encode(
         self, photos: Iterable[Photo], decode_budget: int | None = None
