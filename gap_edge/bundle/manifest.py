@@ -95,6 +95,8 @@ class Manifest(msgspec.Struct, frozen=True):
     """What export took for granted about the model, in sentences for its owner."""
     origin: str | None = None
     """In a fleet's bundle, the SHA-256 of the exported one, which stays its identity."""
+    unrounded: tuple[str | None, ...] = ()
+    """If the prefix is in half precision or int8: the checksums that it would have in float32."""
 
     @property
     def engine(self) -> EngineName:

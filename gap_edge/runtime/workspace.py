@@ -28,7 +28,7 @@ class Workspace(Store):
         self.out = os.fsencode(Path(out).resolve())
         name = digest(self.out)
         super().__init__(bundle, name, settings)
-        self.frames = Frames(frames_folder(settings.cache_dir) / name, self.encoder.prefix)
+        self.frames = Frames(frames_folder(settings.cache_dir) / name, self.encoder.lineage)
         try:
             self.notes = list(filter(None, [carry_over_frames(settings.cache_dir)]))
             """What the next run to finish must tell."""
