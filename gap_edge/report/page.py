@@ -1,13 +1,12 @@
 """Gather what an adapted folder knows, and fill the page with it."""
 
 import base64
-import re
-from pathlib import Path, PureWindowsPath
+from pathlib import PureWindowsPath
 from statistics import fmean
 
 import jinja2
-from markupsafe import Markup
 
+from gap_edge import pages
 from gap_edge.errors import InputError
 from gap_edge.progress import OnProgress
 from gap_edge.report import changes, charts
@@ -16,7 +15,7 @@ from gap_edge.report.scores import Scores, score
 from gap_edge.report.thumbnails import thumbnails
 from gap_edge.runtime.folder.predictions import Predictions
 from gap_edge.runtime.folder.record import HEADLINES, Record
-from gap_edge.storage import StrPath, replacing
+from gap_edge.storage import StrPath
 
 MOST_CHANGED = 240
 PHOTOS_AT_A_GLANCE = 24
@@ -36,8 +35,7 @@ def write_report(
 
     The page holds no photo unless `embed_photos` names the roll's folder.
     """
-    if Path(out).suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"The report is a web page, so it cannot be {out}. End --out in .html.")
+    pages.require_page(out)
     if bundle is not None and labelled is None:
         raise InputError("--bundle is there to be scored. Give --labelled too.")
     run = read_run(model)
@@ -49,18 +47,18 @@ def write_report(
         )
     roll = _about_the_roll(predictions, embed_photos) if predictions else None
     scores = None if labelled is None else score(run, labelled, bundle, on_progress)
-    page = _template().render(
+    headline = _headline(run, scores)
+    body = _template().render(
         run=run,
         record=record,
-        headline=_headline(run, scores),
+        headline=headline,
         scores=scores,
         shares=changes.class_shares(record, predictions),
         roll=roll,
         curves={name: charts.curve(values) for name, values in record.curves.items()},
         skipped=record.skipped[:MOST_SKIPPED],
     )
-    with replacing(Path(out)) as file:
-        file.write(page.encode())
+    pages.write_page(out, headline, pages.Html(body), css=pages.asset(__package__, "report.css"))
     return record, scores
 
 
@@ -100,20 +98,6 @@ def _percent(share: float, places: int = 1) -> str:
     return f"{share:.{places}%}"
 
 
-def _name(name: str) -> Markup:
-    """A long class name may wrap at its underscores, and not inside a word."""
-    words = re.split(r"(?<=[_/])(?![_/])", name)
-    return Markup('<bdi title="{}">{}</bdi>').format(name, Markup("<wbr>").join(words))
-
-
-def _with_code(text: str) -> Markup:
-    """Our messages put commands between backticks."""
-    parts = enumerate(text.split("`"))
-    return Markup().join(
-        Markup("<code>{}</code>").format(part) if at % 2 else part for at, part in parts
-    )
-
-
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("gap_edge.report", "."),
@@ -126,8 +110,8 @@ def _template() -> jinja2.Template:
         "base64": lambda content: base64.b64encode(content).decode(),
         "count": "{:,}".format,
         "percent": _percent,
-        "name": _name,
-        "with_code": _with_code,
+        "name": pages.name,
+        "with_code": pages.with_code,
         # Reports get shared, and a whole path names its user. This class splits at both slashes.
         "file_name": lambda path: PureWindowsPath(path).name,
     }
