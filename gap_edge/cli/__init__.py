@@ -1,26 +1,29 @@
 """The `gap-edge` command. Each subcommand parses, calls the Python API and prints."""
 
 import warnings
+from collections import UserDict
+from importlib import import_module
 from typing import Any
 
 import click
 
-from gap_edge.cli import (
-    adapt,
-    clear_cache,
-    conformance,
-    demo,
-    evaluate,
-    export,
-    inspect,
-    predict,
-    report,
-    rollback,
-    status,
-    train,
-)
 from gap_edge.cli.terminal import printable
 from gap_edge.errors import GapEdgeError
+
+STAGES = {
+    "Start here": ("export", "adapt"),
+    "With no model of your own": ("demo", "train"),
+    "To use and judge a model": ("predict", "evaluate", "report"),
+    "On a device in service": ("status", "rollback", "clear-cache"),
+    "For tools and other hosts": ("inspect", "conformance"),
+}
+
+
+class OnDemand(UserDict[str, Any]):
+    """Imports a command when it is used, so that a device pays for no other."""
+
+    def __getitem__(self, name: str) -> click.Command:
+        return import_module(self.data[name]).command
 
 
 class Commands(click.Group):
@@ -31,27 +34,26 @@ class Commands(click.Group):
             lines = str(error).split("\n")
             raise click.ClickException("\n  ".join(map(printable, lines))) from error
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        for stage, names in STAGES.items():
+            with formatter.section(stage):
+                formatter.write_dl(
+                    [(n.ljust(width), self.commands[n].get_short_help_str(200)) for n in names]
+                )
 
-@click.group(cls=Commands, context_settings={"show_default": True, "max_content_width": 100})
+
+@click.group(
+    cls=Commands,
+    commands=OnDemand(
+        (name, f"{__name__}.{name.replace('-', '_')}")
+        for names in STAGES.values()
+        for name in names
+    ),
+    context_settings={"show_default": True, "max_content_width": 100},
+)
 @click.version_option(package_name="gap-edge")
 def main() -> None:
     """Adapt an image classifier to a device's own camera, from unlabeled photos."""
     # Pillow warns of damaged EXIF data in photos that it reads perfectly well.
     warnings.filterwarnings("ignore", module="PIL")
-
-
-for module in (
-    demo,
-    train,
-    export,
-    adapt,
-    predict,
-    evaluate,
-    inspect,
-    report,
-    rollback,
-    status,
-    clear_cache,
-    conformance,
-):
-    main.add_command(module.command)

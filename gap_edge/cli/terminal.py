@@ -6,11 +6,10 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import TextIO
 
 import msgspec
-from tqdm import tqdm
 
 from gap_edge.errors import StorageError
 from gap_edge.photos.skipped import Skipped
@@ -72,25 +71,40 @@ def _write(stream: TextIO | None, line: str) -> None:
         raise
 
 
-@contextmanager
-def progress_bar() -> Iterator[OnProgress]:
+def progress_bar() -> AbstractContextManager[OnProgress]:
     """A bar on a terminal, and a line now and then in a log."""
-    live = sys.stderr is not None and sys.stderr.isatty()
-    bar = tqdm(total=1, bar_format="{desc} {bar:30}", disable=not live, leave=False, delay=0.2)
+    return _bar() if sys.stderr is not None and sys.stderr.isatty() else _log()
+
+
+@contextmanager
+def _bar() -> Iterator[OnProgress]:
+    from tqdm import tqdm  # A device has no terminal, and need not wait for this import.
+
+    def show(progress: Progress) -> None:
+        bar.set_description_str(_describe(progress), refresh=False)
+        bar.miniters = 0
+        bar.update(progress.fraction - bar.n)
+
+    with tqdm(total=1, bar_format="{desc} {bar:30}", leave=False, delay=0.2) as bar:
+        yield show
+
+
+@contextmanager
+def _log() -> Iterator[OnProgress]:
     phase, logged = "", 0.0
 
     def show(progress: Progress) -> None:
         nonlocal phase, logged
-        line = f"{progress.phase}: {progress.fraction:4.0%}"
-        if progress.seconds_left is not None and progress.fraction > 0.02:
-            line += f", about {tqdm.format_interval(progress.seconds_left)} left"
-        if live:
-            bar.set_description_str(line, refresh=False)
-            bar.miniters = 0
-            bar.update(progress.fraction - bar.n)
-        elif progress.phase != phase or time.monotonic() - logged > SECONDS_BETWEEN_LOG_LINES:
+        if progress.phase != phase or time.monotonic() - logged > SECONDS_BETWEEN_LOG_LINES:
             phase, logged = progress.phase, time.monotonic()
-            warn(line)
+            warn(_describe(progress))
 
-    with bar:
-        yield show
+    yield show
+
+
+def _describe(progress: Progress) -> str:
+    line = f"{progress.phase}: {progress.fraction:4.0%}"
+    if progress.seconds_left is not None and progress.fraction > 0.02:
+        minutes, seconds = divmod(int(progress.seconds_left), 60)
+        line += f", about {minutes:02}:{seconds:02} left"
+    return line

@@ -1,0 +1,39 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from gap_edge import cli, pages
+from gap_edge.errors import InputError
+
+
+def test_text_is_escaped_once_wherever_it_goes():
+    inner = pages.tag("b", "<i>&", None, False, [0, ('"',)], class_='"><', aria_label=None)
+    assert inner == '<b class="&quot;&gt;&lt;">&lt;i&gt;&amp;0&quot;</b>'
+    assert pages.tag("p", inner) == f"<p>{inner}</p>"
+    assert "<b" not in pages.tag("p", inner + "<b>")
+    assert pages.with_code("run `a <b>`") == "run <code>a &lt;b&gt;</code>"
+
+
+def test_a_page_replaces_only_another_of_ours(tmp_path):
+    ours, theirs = tmp_path / "ours.html", tmp_path / "theirs.html"
+    for title in ("first", "second"):
+        pages.write_page(ours, title)
+    assert "gap-edge: second" in ours.read_text()
+    theirs.write_text("<title>Notes</title>")
+    with pytest.raises(InputError, match="left alone"):
+        pages.write_page(theirs, "third")
+    assert theirs.read_text() == "<title>Notes</title>"
+
+
+def test_help_lists_every_command_and_a_command_imports_no_other():
+    modules = {path.stem for path in Path(cli.__file__).parent.glob("[!_]*.py")}
+    commands = {name.replace("_", "-") for name in modules - {"options", "terminal"}}
+    listed = CliRunner().invoke(cli.main, ["--help"]).stdout
+    assert all(f"\n  {name} " in listed for name in commands)
+    script = "import sys, gap_edge.cli; gap_edge.cli.main.commands['adapt']; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert [name for name in commands if f"gap_edge.cli.{name}" in loaded] == ["adapt"]
+    assert "tqdm" not in loaded
