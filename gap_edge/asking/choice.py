@@ -1,36 +1,54 @@
-"""Which photos to ask about: the most typical of each group that look alike."""
+"""Which photos to ask about: those whose labels would say most about the rest of the roll.
+
+It is a greedy A-optimal design for the linear correction that labels are fitted to. So it favours
+photos that stand for many, are unlike those already labelled, and that the model is less sure of.
+"""
 
 from collections.abc import Mapping
 
 import numpy as np
 
-TABLES = ("looks", "weights", "adapted.labels")
+TABLES = (
+    "coordinates",
+    "neighbours",
+    "similarities",
+    "weights",
+    "uniqueness",
+    "adapted.posteriors",
+)
 """What `choose` reads of the state that the default method leaves."""
-ROUNDS = 20
+PENALTY = 0.3
+CONSTANT = 0.3
+"""The input that stands for all photos alike, beside coordinates whose mean square sums to 1."""
+DOUBT_POWER = 0.5
 
 
 def choose(tables: Mapping[str, np.ndarray], labels: np.ndarray, count: int) -> np.ndarray:
-    """Rows of the roll, most useful first. `labels` is -1 for a photo that has none yet.
-
-    It is k-means, in which each labelled photo is a centre that does not move.
-    """
-    looks, weights = tables["looks"], tables["weights"] + 1e-6
-    known = np.flatnonzero(labels >= 0)
-    count = min(count, len(looks) - len(known))
-    covered = (looks @ looks[known].T).max(1, initial=-1)
-    random, nearest, seeds = np.random.default_rng(0), covered, []
-    for _ in range(count):
-        odds = (weights * (1 - nearest).clip(1e-6)).astype(np.float64)
-        seeds.append(random.choice(len(looks), p=odds / odds.sum()))
-        nearest = np.maximum(nearest, looks @ looks[seeds[-1]])
-    centres = looks[seeds]
-    for _ in range(ROUNDS):
-        fits = looks @ centres.T
-        members = (fits >= np.maximum(fits.max(1, initial=-1), covered)[:, None]) * weights[:, None]
-        centres = members.T @ looks + 1e-6 * centres
-        centres /= np.linalg.norm(centres, axis=1, keepdims=True) + 1e-30
-    free, chosen = labels < 0, []
-    for group in np.argsort(-members.sum(0), kind="stable"):
-        chosen.append(np.where(free, looks @ centres[group], -2).argmax())
-        free[chosen[-1]] = False
+    """Rows of the roll, most useful first. `labels` is -1 for a photo that has none yet."""
+    points = _blended(tables)
+    shares = tables["uniqueness"] / tables["uniqueness"].sum()
+    doubt = (1 - tables["adapted.posteriors"].max(1)).argsort().argsort() + 1.0
+    telling = (doubt / len(doubt)) ** DOUBT_POWER
+    moments = (points * shares[:, None]).T @ points
+    free = labels < 0
+    known = points[~free] * np.sqrt(telling[~free, None])
+    effects = points @ np.linalg.inv(PENALTY * np.eye(points.shape[1]) + known.T @ known)
+    chosen = []
+    for _ in range(min(count, free.sum())):
+        spread = 1 / telling + (effects * points).sum(1)
+        worth = ((effects @ moments) * effects).sum(1) / spread
+        row = np.where(free, worth, -1).argmax()
+        effects -= np.outer(effects @ points[row], effects[row] / spread[row])
+        free[row] = False
+        chosen.append(row)
     return np.array(chosen, np.int64)
+
+
+def _blended(tables: Mapping[str, np.ndarray]) -> np.ndarray:
+    """Each photo with its neighbours, as the method will learn from it."""
+    coordinates, closeness = tables["coordinates"].astype(np.float64), tables["similarities"] ** 3
+    points = coordinates.copy()
+    for rows, weights in zip(tables["neighbours"].T, closeness.T, strict=True):
+        points += weights[:, None] * coordinates[rows]
+    points /= 1 + closeness.sum(1, keepdims=True)
+    return np.pad(points, ((0, 0), (0, 1)), constant_values=CONSTANT)

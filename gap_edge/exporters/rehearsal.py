@@ -64,7 +64,8 @@ def rehearse(
             engine = _Recorder(TorchEngine(recipe.calls, examples.setdefault), rehearsal.exchanges)
             loop = Loop(recipe.method, recipe.draws, tensors, engine, roll, batch_size, check=check)
             loop.visits = [_shortened(visit) for visit in loop.visits if visit.round == 0]
-            state = initial_state(0, np.ones(classes), np.arange(checks) % classes, True)
+            labels = np.arange(count) % (classes + 2) - 1
+            state = initial_state(0, np.ones(classes), np.arange(checks) % classes, True, labels)
             while state.visit < len(loop.visits):
                 loop.advance(state)
         for piece, example in examples.items():

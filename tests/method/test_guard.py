@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from gap_edge.method.auto import Tuning, guard
+from gap_edge.method.auto.consistency import Links
 from tests.method.world import World
 
 EVEN = [20] * 12
@@ -60,19 +61,15 @@ def test_drift_tells_another_camera_from_the_same_one(world, in_use):
 
 @pytest.mark.parametrize(("rare_labels", "adopts"), [(10, False), (50, True)])
 def test_taking_photos_from_a_dominant_class_needs_twice_the_gain(
-    world, in_use, rare_labels, adopts
+    in_use, rare_labels, adopts, monkeypatch
 ):
-    tensors = {
-        name: torch.tensor(value) for name, value in (world.shipped | in_use.tensors).items()
-    }
+    monkeypatch.setattr(Links, "consistency", lambda *_: torch.tensor(0.9))
+    monkeypatch.setattr(Links, "removed", lambda *_: torch.tensor(0.5))
+    tensors = {name: torch.tensor(value) for name, value in in_use.tensors.items()}
     places = torch.arange(len(tensors["weights"]))
     tensors["shipped.labels"] = (places < rare_labels).long()
     tensors["adapted.labels"] = (places < 40).long()
-    tensors |= guard.measure(Tuning())(tensors)
-    evidence = {"consistency": 0.9, "gain": 0.5, "lead": 0.5}
-    tensors |= {name: torch.tensor(value) for name, value in evidence.items()}
-    verdict = guard.VERDICTS[guard.judge(Tuning())(tensors)["verdict"]]
-    assert (verdict.use == "adapted") == adopts
+    assert guard.measure(Tuning())(tensors)["gains"] == adopts
 
 
 def test_junk_is_not_learned(world):

@@ -4,6 +4,39 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
+class LabelTuning:
+    slips: float = 0.08
+    """The share of labels that may disagree with the model and show no error of its own."""
+    noise: float = 0.1
+    """The share of labels that are taken to be wrong."""
+    penalty: float = 0.02
+    """On the correction's squared weights. It is divided by the square of the model's error."""
+    least_error: float = 0.05
+    cheapening: float = 20.0
+    """How much less the roll's strong directions are penalised."""
+    constant_cost: float = 10.0
+    """The penalty on a change to all photos alike, which is a change of prior."""
+    anchor: float = 15.0
+    """Under corrections, a consistent model's answers on the roll weigh as this many labels."""
+    least_anchor: float = 0.1
+    reliance: float = 1.2
+    """The factor on the logits of a model that the labels show no error of."""
+    doubt: float = 1 / 3
+    """How fast that falls, with the error and the labels for each class."""
+    leeway: float = 1.5
+    """How far the labels may then move it."""
+
+
+@dataclass(frozen=True)
+class FleetTuning:
+    precision: float = 12.0
+    """Of a class's cluster, in units of the variance of all the fleet's photos."""
+    prior_weight: float = 1.25
+    most_oddness: float = 0.15
+    least_gain: float = -0.1
+
+
+@dataclass(frozen=True)
 class Tuning:
     width: int = 128
     """Principal directions in which photos are placed."""
@@ -46,5 +79,7 @@ class Tuning:
     fewest_photos: float = 50.0
     """Distinct ones, of which a fifth must be outside the commonest class."""
 
+    labels: LabelTuning = LabelTuning()
+    fleet: FleetTuning = FleetTuning()
     aligns: bool = True
     """False leaves out equation 3."""

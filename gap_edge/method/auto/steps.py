@@ -11,7 +11,7 @@ from gap_edge.method.auto.settings import Tuning
 from gap_edge.method.recipe import Piece, Tensors
 
 Step = Callable[[Tuning], Piece]
-_GROUP = re.compile("^(shipped|adapted|previous|model)_")
+_GROUP = re.compile("^(shipped|adapted|previous|classifier|model|fleet)_")
 
 
 def step(*writes: str) -> Callable[[Callable[..., Any]], Step]:

@@ -1,14 +1,13 @@
-"""Teach the vote to a linear correction of the logits, and mark out where it applies.
+"""Teach the vote to a linear correction of the logits.
 
-The frozen head turns any change to a bottleneck into such a correction. Photos unlike the roll's,
-be they of an absent class or of none, mostly keep the shipped model's answer.
+The frozen head turns any change to a bottleneck into such a correction.
 """
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gap_edge.method.auto.algebra import TINY, deviation, inverse_root, mean, second_moments
+from gap_edge.method.auto.algebra import inverse_root, second_moments
 from gap_edge.method.auto.settings import Tuning
 from gap_edge.method.auto.steps import step
 
@@ -18,7 +17,7 @@ CURVATURE = 0.3
 """About the most that cross-entropy has, by which Böhning's steps cannot overshoot far."""
 
 
-@step("inputs", "start", "preconditioner", "fitted", "velocity", "class_sums")
+@step("inputs", "start", "preconditioner", "fitted", "velocity")
 def set_lesson(
     tuning: Tuning,
     coordinates: Tensor,
@@ -27,7 +26,6 @@ def set_lesson(
     scale: Tensor,
     bias: Tensor,
     prior: Tensor,
-    model_centroids: Tensor,
 ) -> tuple[Tensor, ...]:
     """The student is told the prior, so that it learns the classes and not how common they are."""
     inputs = F.pad(coordinates, (0, 1), value=1.0)
@@ -35,7 +33,7 @@ def set_lesson(
     curvature = CURVATURE * weights.sum() * second_moments(inputs, weights)
     root = inverse_root(curvature / tuning.penalty)
     zeros = torch.zeros(inputs.shape[1], prior.shape[0])
-    return inputs, start, root @ root / tuning.penalty, zeros, zeros + 0, model_centroids * 0
+    return inputs, start, root @ root / tuning.penalty, zeros, zeros + 0
 
 
 @step("fitted", "velocity")
@@ -55,38 +53,12 @@ def descend(
     return fitted + velocity, velocity
 
 
-@step("class_sums")
-def gather(
-    tuning: Tuning,
-    unit_features: Tensor,
-    rows: Tensor,
-    members: Tensor,
-    weights: Tensor,
-    class_sums: Tensor,
-) -> Tensor:
-    """For a batch."""
-    return class_sums + _counted(members, weights, rows).T @ unit_features
-
-
-@step("closeness")
-def compare(
-    tuning: Tuning,
-    unit_features: Tensor,
-    rows: Tensor,
-    members: Tensor,
-    weights: Tensor,
-    class_sums: Tensor,
-) -> Tensor:
-    """For a batch: the cosine to the nearest centroid, as if each photo were a later one."""
-    own, dots = _counted(members, weights, rows), F.linear(unit_features, class_sums)
-    squares = class_sums.square().sum(1) - 2 * own * dots + own.square()
-    return ((dots - own) / (squares.clamp(min=0) + 1e-2).sqrt()).amax(1, keepdim=True)
-
-
-@step("model.correction", "model.offset")
+@step("model.correction", "model.offset", "shifts", "sizes", "taught_sizes")
 def fold(
     tuning: Tuning,
     fitted: Tensor,
+    inputs: Tensor,
+    weights: Tensor,
     basis: Tensor,
     centre: Tensor,
     scale: Tensor,
@@ -94,52 +66,16 @@ def fold(
     prior: Tensor,
     told_shares: Tensor,
 ) -> tuple[Tensor, ...]:
-    """From the student's coordinates and scale to the model's. Told shares are trusted in full."""
+    """Shifts are what the correction adds to the roll's logits. Told shares are trusted in full."""
     to_logits = (1 + told_shares.sum() * (1 / tuning.strength - 1)) / scale
-    correction = (basis @ fitted[:-1]).T
     expected = tuning.prior_kept * (prior + tuning.least_share).log()
-    offset = fitted[-1] - (correction * centre).sum(1) - tuning.strength * scale * bias + expected
-    return to_logits * correction, to_logits * offset
-
-
-@step(
-    "model.centroids",
-    "model.edges",
-    "model.softness",
-    "model.least_likeness",
-    "model.typical_likeness",
-    "model.experience",
-)
-def mark_out(
-    tuning: Tuning,
-    class_sums: Tensor,
-    closeness: Tensor,
-    weights: Tensor,
-    prior: Tensor,
-    best_likeness: Tensor,
-    ruled_out: Tensor,
-) -> tuple[Tensor, ...]:
-    """Experience is the share of the classes that the roll had enough photos of.
-
-    There is an edge for each shipped label. To lose a label that the roll lacked, a photo must be
-    as close as the roll's own usually are, or absent classes would be forgotten. A label that the
-    user's prior rules out has no such claim.
-    """
-    centroids = class_sums / (class_sums.square().sum(1, keepdim=True) + 1e-2).sqrt()
-    spread = deviation(closeness, weights)[0] + 1e-4
+    constant = expected - tuning.strength * scale * bias
+    fitted = to_logits * torch.cat([fitted[:-1], fitted[-1:] + constant])
     sizes = prior * weights.sum()
-    presence = torch.where(ruled_out < 0, 1.0, sizes / (sizes + 1))
-    edges = mean(closeness, weights) - tuning.reach * spread * presence
-    experience = (sizes / (sizes + tuning.neighbours)).mean() + TINY
-    return (
-        centroids,
-        edges,
-        spread / 2,
-        tuning.foreign_below * best_likeness,
-        (1 + tuning.foreign_below) / 2 * best_likeness,
-        experience,
-    )
+    return *on_features(fitted, basis, centre), inputs @ fitted, sizes, sizes + 0
 
 
-def _counted(members: Tensor, weights: Tensor, rows: Tensor) -> Tensor:
-    return members.index_select(0, rows) * weights.index_select(0, rows)[:, None]
+def on_features(fitted: Tensor, basis: Tensor, centre: Tensor) -> tuple[Tensor, Tensor]:
+    """From weights on the survey's coordinates and a one, to those on unit features and a bias."""
+    correction = (basis @ fitted[:-1]).T
+    return correction, fitted[-1] - (correction * centre).sum(1)

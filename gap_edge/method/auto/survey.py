@@ -27,13 +27,24 @@ def survey_tensors(tuning: Tuning, features: int) -> dict[str, Tensor]:
     }
 
 
-@step("shipped.logits", "likeness", "blankness", "weights")
+@step("shipped.logits", "likeness", "blankness", "lengths", "weights", "vouched")
 def look(
-    tuning: Tuning, logits: Tensor, likeness: Tensor, unit_features: Tensor, blanks: Tensor
+    tuning: Tuning,
+    features: Tensor,
+    logits: Tensor,
+    likeness: Tensor,
+    unit_features: Tensor,
+    blanks: Tensor,
 ) -> tuple[Tensor, ...]:
     """For a batch: what the shipped model makes of it."""
-    blankness = F.linear(unit_features, blanks).amax(1)
-    return logits - logits.mean(1, keepdim=True), likeness + 0, blankness, torch.ones_like(likeness)
+    return (
+        logits - logits.mean(1, keepdim=True),
+        likeness + 0,
+        F.linear(unit_features, blanks).amax(1),
+        (features * unit_features).sum(1, keepdim=True),
+        torch.ones_like(likeness),
+        torch.zeros_like(likeness),
+    )
 
 
 @step("projections", "unit_sum", "product_sum")
@@ -90,14 +101,19 @@ def weigh(
     uniqueness: Tensor,
     likeness: Tensor,
     likeness_tells: Tensor,
+    vouched: Tensor,
 ) -> tuple[Tensor, ...]:
-    """Photos that, with their neighbours, resemble no class are foreign, and lose their say."""
+    """Photos that, with their neighbours, resemble no class are foreign, and lose their say.
+
+    A label overrules that for its photo, and in part for those that look like it.
+    """
     closeness = similarities**tuning.sharpness
     around = likeness + (closeness * of_neighbours(likeness, neighbours)).sum(1)
     around = around / (1 + closeness.sum(1))
     best = around.topk(MIN_PHOTOS).values.mean()
     least = tuning.foreign_below * likeness_tells * best
-    known = above(around, least, steepness=16)
+    hearsay = (closeness * of_neighbours(vouched, neighbours)).sum(1).clamp(-1, 1)
+    known = (above(around, least, steepness=16) + 2 * vouched + hearsay).clamp(0, 1)
     weights = uniqueness * known
     return closeness * of_neighbours(weights, neighbours), weights, 1 - known, best
 
@@ -105,3 +121,11 @@ def weigh(
 def of_neighbours(values: Tensor, neighbours: Tensor) -> Tensor:
     """From one value a photo to the values of each photo's neighbours."""
     return values.index_select(0, neighbours.flatten()).view(-1, neighbours.shape[1])
+
+
+def blend(own: Tensor, others: Tensor, neighbours: Tensor, links: Tensor, voice: float) -> Tensor:
+    """Each photo's row, averaged with its neighbours'. One at a time, so no table is any wider."""
+    heard = voice * own
+    for rank in range(neighbours.shape[1]):
+        heard = heard + links[:, rank : rank + 1] * others.index_select(0, neighbours[:, rank])
+    return heard / (voice + links.sum(1, keepdim=True))

@@ -25,6 +25,7 @@ from gap_edge.method.auto.algebra import (
 )
 from gap_edge.method.auto.settings import Tuning
 from gap_edge.method.auto.steps import step
+from gap_edge.method.auto.survey import blend
 
 ROUNDS = 7
 HOPS = 4
@@ -58,24 +59,28 @@ def open_vote(
 def spread(
     tuning: Tuning, votes: Tensor, own_votes: Tensor, neighbours: Tensor, links: Tensor
 ) -> Tensor:
-    """One hop. It takes a neighbour at a time, so that no table is wider than the classes."""
-    heard = tuning.own_voice * own_votes
-    for rank in range(tuning.neighbours):
-        heard = heard + links[:, rank : rank + 1] * votes.index_select(0, neighbours[:, rank])
-    return heard / (tuning.own_voice + links.sum(1, keepdim=True))
+    """One hop."""
+    return blend(own_votes, votes, neighbours, links, tuning.own_voice)
 
 
 @step("members", "prior", "bias", "breadth")
 def count(
     tuning: Tuning, votes: Tensor, weights: Tensor, shipped_logits: Tensor
 ) -> tuple[Tensor, ...]:
-    """Breadth runs from 0, for a roll of one class, toward 1, for all of many classes."""
-    classes = votes.shape[1]
-    members = ((votes + TINY).log() * tuning.sharpness).softmax(1)
-    others = perplexity(mean(one_hot(votes.argmax(1), classes), weights)) - 1
-    varied = others / (others + tuning.bias_doubt)
+    varied, breadth = variety(tuning, mean(one_hot(votes.argmax(1), votes.shape[1]), weights))
     bias = varied * mean(shipped_logits, weights)
-    return members, mean(votes, weights), bias, varied * others / (classes - 1)
+    return sharpened(tuning, votes), mean(votes, weights), bias, breadth
+
+
+def sharpened(tuning: Tuning, votes: Tensor) -> Tensor:
+    return ((votes + TINY).log() * tuning.sharpness).softmax(1)
+
+
+def variety(tuning: Tuning, shares: Tensor) -> tuple[Tensor, Tensor]:
+    """How much of the mean logit is bias, and breadth: 0 for one class, near 1 for all of many."""
+    others = perplexity(shares) - 1
+    varied = others / (others + tuning.bias_doubt)
+    return varied, varied * others / (shares.shape[0] - 1)
 
 
 @step("own_votes", "votes")

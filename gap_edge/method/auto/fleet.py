@@ -1,0 +1,155 @@
+"""Weigh the fleet's candidate against the roll's own student, and leave a contribution.
+
+A fleet pools only each class's count and mean feature. A round is one step of EM: devices label
+their photos with the pooled means, and send back the means of those labels.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from gap_edge.method.auto.algebra import TINY, mean
+from gap_edge.method.auto.consistency import Links
+from gap_edge.method.auto.settings import Tuning
+from gap_edge.method.auto.steps import step
+from gap_edge.method.auto.survey import blend
+from gap_edge.method.auto.vote import sharpened, variety
+
+CONTRIBUTES = ("contribution.counts", "contribution.means")
+
+
+def fleet_tensors(classes: int, features: int) -> dict[str, Tensor]:
+    """What holds outside a fleet. Merging replaces the first three."""
+    return {
+        "has_fleet": torch.tensor(False),
+        "fleet.counts": torch.zeros(classes),
+        "fleet.means": torch.zeros(classes, features),
+        "from_fleet": torch.tensor(False),
+    }
+
+
+@step("fleet.correction", "fleet.offset")
+def propose(
+    tuning: Tuning,
+    fleet_counts: Tensor,
+    fleet_means: Tensor,
+    classifier_weight: Tensor,
+    classifier_bias: Tensor,
+    lengths: Tensor,
+    weights: Tensor,
+    scale: Tensor,
+) -> tuple[Tensor, ...]:
+    """The vote's three kinds of evidence, from the fleet's photos, as a correction."""
+    shares = fleet_counts / (fleet_counts.sum() + TINY)
+    middle = (shares[None] @ fleet_means)[0]
+    clusters = (fleet_means - middle) * (fleet_counts / (fleet_counts + 2))[:, None]
+    precision = tuning.fleet.precision / (1 - middle.square().sum()).clamp(min=1e-3)
+    varied, breadth = variety(tuning, shares)
+    bias = (classifier_weight * middle).sum(1) * mean(lengths, weights) + classifier_bias
+    evidence = tuning.fleet.prior_weight * (1 - breadth) * (shares + tuning.least_share).log()
+    evidence = evidence - precision * (clusters * (middle + clusters / 2)).sum(1)
+    to_logits = tuning.strength / scale
+    return to_logits * precision * clusters, to_logits * evidence - varied * bias
+
+
+@step("fleet.shifts")
+def apply(
+    tuning: Tuning, unit_features: Tensor, fleet_correction: Tensor, fleet_offset: Tensor
+) -> Tensor:
+    """For a batch."""
+    return F.linear(unit_features, fleet_correction, fleet_offset)
+
+
+@step("fleet.votes", "oddness", "pool_gain", "from_fleet")
+def weigh(
+    tuning: Tuning,
+    fleet_counts: Tensor,
+    fleet_means: Tensor,
+    fleet_shifts: Tensor,
+    shipped_logits: Tensor,
+    shifts: Tensor,
+    scale: Tensor,
+    ruled_out: Tensor,
+    centre: Tensor,
+    neighbours: Tensor,
+    links: Tensor,
+    weights: Tensor,
+    vetted: Tensor,
+    blank: Tensor,
+    unrecognised: Tensor,
+) -> tuple[Tensor, ...]:
+    """Oddness is the share of the spread within classes that is this camera's own offset."""
+    logits = shipped_logits + fleet_shifts
+    votes = (scale * logits + ruled_out).softmax(1)
+    votes = blend(votes, votes, neighbours, links, tuning.own_voice)
+    mix = mean(sharpened(tuning, votes), weights)
+    offset = centre - (mix[None] @ fleet_means)[0]
+    within = 1 - (mix * fleet_means.square().sum(1)).sum()
+    oddness = offset.square().sum() / within.clamp(min=1e-3) - 1 / (weights.sum() + TINY)
+    roll, labels = Links(neighbours, links, weights), logits.argmax(1)
+    gain = roll.removed(labels, shipped_logits.argmax(1))
+    own_lead = roll.removed((shipped_logits + shifts).argmax(1), labels)
+    total = fleet_counts.sum()
+    knows_more = (total > weights.sum() + tuning.fewest_photos) & (
+        total - fleet_counts.amax(0) > tuning.fewest_photos / 5
+    )
+    fits = (oddness < tuning.fleet.most_oddness) & (gain > tuning.fleet.least_gain)
+    return (
+        votes,
+        oddness,
+        gain,
+        knows_more & fits & ~(blank | unrecognised | vetted & (own_lead > 0)),
+    )
+
+
+@step(
+    "model.correction",
+    "model.offset",
+    "shifts",
+    "votes",
+    "members",
+    "prior",
+    "sizes",
+    "taught_sizes",
+    "vetted",
+    "tail_throttle",
+)
+def adopt(
+    tuning: Tuning,
+    fleet_correction: Tensor,
+    fleet_offset: Tensor,
+    fleet_shifts: Tensor,
+    fleet_votes: Tensor,
+    fleet_counts: Tensor,
+    weights: Tensor,
+    from_fleet: Tensor,
+) -> tuple[Tensor, ...]:
+    """It takes the student's place. The tail stays as shipped, as the fleet's means assume."""
+    return (
+        *(each + 0 for each in (fleet_correction, fleet_offset, fleet_shifts, fleet_votes)),
+        sharpened(tuning, fleet_votes),
+        mean(fleet_votes, weights),
+        fleet_counts + 0,
+        fleet_counts + 0,
+        from_fleet.float() > 0,
+        from_fleet.float() * 0,
+    )
+
+
+@step(*CONTRIBUTES, "class_sums")
+def contribute(
+    tuning: Tuning,
+    class_sums: Tensor,
+    members: Tensor,
+    weights: Tensor,
+    blank: Tensor,
+    unrecognised: Tensor,
+    fleet_counts: Tensor,
+    fleet_means: Tensor,
+    from_fleet: Tensor,
+) -> tuple[Tensor, ...]:
+    """The fleet's correction applies to photos like the fleet's, so its sums replace the roll's."""
+    counts, shows = (members * weights[:, None]).sum(0), (~(blank | unrecognised)).float()
+    means = class_sums / (counts[:, None] + 1e-3)
+    sums = torch.where(from_fleet, fleet_counts[:, None] * fleet_means, class_sums)
+    return shows * counts, shows * means, sums
