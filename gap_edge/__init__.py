@@ -11,6 +11,7 @@ from gap_edge.photos import Preprocessing
 from gap_edge.photos.skipped import Skipped
 from gap_edge.progress import Progress
 from gap_edge.runtime.adaptation import Adaptation, adapt
+from gap_edge.runtime.folder.labels import Label, labels, withdraw_labels
 from gap_edge.runtime.folder.record import Record
 from gap_edge.runtime.folder.status import Status, status
 from gap_edge.runtime.folder.undo import rollback
@@ -25,6 +26,7 @@ __all__ = [
     "Classifier",
     "Evaluation",
     "GapEdgeError",
+    "Label",
     "Prediction",
     "Preprocessing",
     "Progress",
@@ -35,6 +37,8 @@ __all__ = [
     "adapt",
     "clear_cache",
     "evaluate",
+    "labels",
     "rollback",
     "status",
+    "withdraw_labels",
 ]

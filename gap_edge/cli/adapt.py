@@ -28,7 +28,10 @@ from gap_edge.runtime.settings import DEFAULT_MAX_IMAGES
     help="gap is the published method: it has no guard and can make a model far worse.",
 )
 @click.option("--prior", type=options.PATH, help="A file of the roll's classes, weights optional.")
-@click.option("--check", type=options.PATH, help="A few labelled photos, one folder per class.")
+@click.option(
+    "--labels", type=options.PATH, help="Labels to learn from: ask's CSV, or a folder per class."
+)
+@click.option("--check", type=options.PATH, help="Photos to judge by, one folder per class.")
 @click.option("--batch-size", type=options.COUNT, help="Photos in memory at once.  [default: 16]")
 @click.option("--epochs", type=options.COUNT, help="[default: the method's own]")
 @click.option("--seed", type=options.SEED, default=0)
@@ -65,7 +68,8 @@ def command(
         terminal.say_json(record)
         return
     terminal.say(f"{HEADLINES[record.outcome]}. {record.reason}")
-    facts = f"{record.images:,} photos, {record.seconds:.0f} s"
+    labelled = f", {record.labels:,} of them labelled" if record.labels else ""
+    facts = f"{record.images:,} photos{labelled}, {record.seconds:.0f} s"
     if record.outcome == "adapted":
         facts += f", {record.changed_share:.0%} of labels changed"
     if record.foreign_share is not None:

@@ -10,7 +10,10 @@ from gap_edge.cli import options, terminal
 @options.cache_dir
 @options.as_json
 def command(cache_dir: Path | None, as_json: bool) -> None:
-    """Delete all that the cache holds of your photos, added frames and unfinished runs too."""
+    """Delete all that the cache holds of your photos, added frames and unfinished runs too.
+
+    Labels stay in their adapted folder, but one whose photo is gone then teaches no more.
+    """
     freed = clear_cache(cache_dir)
     if as_json:
         terminal.say_json({"freed_bytes": freed})

@@ -57,10 +57,12 @@ def _bundle(path: Path, timed: bool) -> Facts:
             "format": manifest.format,
             "exporter": manifest.exporter,
             "bundle_sha256": bundle.sha256,
+            **({"fleet_sha256": bundle.file_sha256} if manifest.origin else {}),
             "arch": manifest.arch,
             "depth": manifest.depth,
             "engine": manifest.engine,
             "methods": tuple(manifest.methods),
+            "takes_labels": method.takes_labels,
             "classes": manifest.classes,
             "preprocessing": manifest.preprocessing,
             "assumed": manifest.assumed,
@@ -123,7 +125,11 @@ def _in_words(key: str, value: object) -> str:
         case Preprocessing():
             return value.describe()
         case Record():
-            return f"{value.outcome}, on {value.images:,} photos. {value.reason}"
+            labelled = f", {value.labels:,} of them labelled" if value.labels else ""
+            fleet = (
+                f", with the fleet's bundle {value.fleet_sha256:.12}" if value.fleet_sha256 else ""
+            )
+            return f"{value.outcome}, on {value.images:,} photos{labelled}{fleet}. {value.reason}"
         case tuple() if len(value) > MOST_CLASSES_SHOWN:
             return f"{len(value):,}: {', '.join(value[:MOST_CLASSES_SHOWN])}, ..."
         case tuple():

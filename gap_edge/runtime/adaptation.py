@@ -6,15 +6,17 @@ from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing
 from typing import Self
 
-from gap_edge.errors import BusyError
+from gap_edge.errors import BusyError, InputError
 from gap_edge.photos import Photos, PixelFormat, expand
 from gap_edge.photos.skipped import Skipped
 from gap_edge.progress import OnProgress, Progress
 from gap_edge.runtime.folder.record import Record
 from gap_edge.runtime.job import Job
+from gap_edge.runtime.plan import require_labels
 from gap_edge.runtime.settings import Settings
 from gap_edge.runtime.workspace import Workspace
 from gap_edge.storage import StrPath
+from gap_edge.userfiles.labels import label_of
 
 GO_ON = "Run again with the same settings to go on."
 
@@ -34,16 +36,19 @@ class Adaptation:
         self._job: tuple[Job, Generator[Progress, None, Record]] | None = None
         self._unsaved_seconds = 0.0
 
-    def add(self, photos: Photos, pixel_format: PixelFormat = "rgb") -> list[Skipped]:
+    def add(
+        self, photos: Photos, pixel_format: PixelFormat = "rgb", *, label: str | None = None
+    ) -> list[Skipped]:
         """Keep frames for the runs to come, as activations only. Any thread may call this.
 
-        `pixel_format` is that of arrays. Returns the photos that could not be read.
+        `pixel_format` is that of arrays. `label` is the class that they all show, or `_other`.
+        Returns the photos that could not be read.
         """
+        space, skipped, answer = self._space, [], self._answer(label)
         # A camera's iterator may reuse its buffer or its file, so each is read before the next.
         groups = ([photo] for photo in photos) if isinstance(photos, Iterator) else [photos]
-        space, skipped = self._space, []
         for index, group in enumerate(groups):
-            skipped += space.add_frames(expand(group, space.settings.every, pixel_format), index)
+            skipped += space.add(expand(group, space.settings.every, pixel_format), index, answer)
         return skipped
 
     def run(
@@ -80,6 +85,15 @@ class Adaptation:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def _answer(self, label: str | None) -> int | None:
+        if not isinstance(label, str | None):
+            raise InputError(f"The label is {label!r}. Give a class's name, as text.")
+        if label is None or not label.strip():
+            return None
+        manifest = self._space.bundle.manifest
+        require_labels(manifest, self._space.settings.method)
+        return label_of(label, manifest.classes)
+
     def _drive(
         self,
         images: Photos,
@@ -90,6 +104,8 @@ class Adaptation:
     ) -> Record:
         began = last = time.monotonic()
         steps = 0
+        if self._job and self._job[0].was_relabelled:
+            self._stop()
         while True:
             if self._job and self._job[0].was_cleared:
                 self._stop()

@@ -15,6 +15,7 @@ from gap_edge.interpreter.state import State
 from gap_edge.runtime import rulings
 from gap_edge.runtime.folder.contribution import contribution_parts
 from gap_edge.runtime.folder.files import DELETE
+from gap_edge.runtime.folder.history import Told
 from gap_edge.runtime.folder.output import NewModel
 from gap_edge.runtime.folder.predictions import predictions_from
 from gap_edge.runtime.folder.record import Record, kept
@@ -32,7 +33,7 @@ class Ending:
     rival_right: Sequence[bool | None]
     """For each of the loop's check photos, whether another bundle's model in use gets it right."""
 
-    def commit(self, record: Record, labels: str) -> Record:
+    def commit(self, record: Record, told: Told) -> Record:
         """Fill in the run's `record`, and change the folder as the verdict and the rulings say."""
         bundle, output = self.space.bundle, self.space.output
         in_use, history = output.start_from(bundle), output.read_history()
@@ -41,7 +42,7 @@ class Ending:
             verdict = rulings.verdict_of(self.loop, self.state, bundle.manifest, record.method)
             if verdict != rulings.DIVERGED:
                 record = self._summarised(record)
-            is_news = history.is_news(bundle.sha256, labels)
+            is_news = history.is_news(bundle.sha256, told)
             ruling = rulings.rule(verdict, history, is_news, self._compare if updates else None)
             tables = self.state.tensors if record.class_mix else {}
             classes = bundle.manifest.classes
@@ -67,7 +68,7 @@ class Ending:
             notes=notes,
             curves=self.state.curves,
         )
-        return output.finish_run(in_use, new, record, predictions, contribution, labels)
+        return output.finish_run(in_use, new, record, predictions, contribution, told)
 
     def _summarised(self, record: Record) -> Record:
         state, classes = self.state, self.space.bundle.manifest.classes

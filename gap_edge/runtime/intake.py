@@ -2,11 +2,12 @@
 
 import os
 import time
-from collections.abc import Collection, Generator, Sequence
+from collections.abc import Collection, Generator, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
 import msgspec
+import numpy as np
 
 from gap_edge.errors import InputError, PhotoError
 from gap_edge.photos import Photo, Photos, expand
@@ -14,10 +15,16 @@ from gap_edge.photos.skipped import Skipped
 from gap_edge.progress import Pace, Progress
 from gap_edge.runtime.plan import Plan
 from gap_edge.runtime.roll.items import FRAME, Item, digest, identify, sample_items
-from gap_edge.runtime.saved_run import Roll
+from gap_edge.runtime.roll.labelled import is_still_there
+from gap_edge.runtime.saved_run import Roll, Standing
+from gap_edge.runtime.store import StoredPhotos
 from gap_edge.runtime.workspace import Workspace
 
 OTHER_BUNDLE = "under a bundle with other frozen layers or preprocessing"
+LABEL_ALONE = (
+    "it is gone, and this bundle has no activation of it. `gap-edge labels --withdraw` erases its "
+    "label"
+)
 
 
 class Intake:
@@ -26,28 +33,44 @@ class Intake:
         self.images = images
         """As the latest call gave them."""
         self._in_memory: dict[str, Photo] = {}
+        self._paused = self._paused_roll()
+        self.lesson = space.lesson()
+        if (file := space.settings.labels) is not None:
+            self.lesson.add_file(file, os.fsdecode(self._named()) or None, space.settings.every)
 
-    def saved_roll(self) -> Roll | None:
-        """That of a paused run, unless the caller now asks for something else."""
-        roll = self._space.saved.read_roll()
-        if roll and roll.request == self._request() and self._named() in (b"", roll.named):
-            return roll
-        return None
+    def roll(self) -> tuple[Roll, bool]:
+        """And whether it is a paused run's. That starts anew if one of its labels has changed."""
+        paused = self._paused
+        if paused is None:
+            return self.choose(), False
+        if self.lesson.upholds(paused.given):
+            return paused, True
+        return self.choose([item for item in paused.photos if item.key not in paused.given]), False
 
-    def choose(self, kept: Sequence[Item] = (), skipped: dict[str, Skipped] | None = None) -> Roll:
-        """Sample the photos and frames at hand. `kept` have been read, and `skipped` cannot be."""
-        space, plan, skipped = self._space, self._plan, skipped or {}
-        found = {item.key: item for item in (*kept, *self._list(), *space.frames.items())}
-        offered = [item for key, item in found.items() if key not in skipped]
+    def choose(self, kept: Sequence[Item] = (), standing: Standing | None = None) -> Roll:
+        """Sample the photos and frames at hand, with those `kept`, and add all labelled ones."""
+        space, plan, standing = self._space, self._plan, standing or Standing("")
+        taught = self.lesson.taught() if plan.method.takes_labels else []
+        given = {item.key: label for item, label in taught}
+        files = {(item.source, item.moment): item for item, _ in taught if item.on_disk()}
+
+        def labelled(item: Item) -> Item:
+            return files.get((item.source, item.moment), item)
+
+        listed = map(labelled, (*self._list(), *space.frames.items(), *kept))
+        found = {item.key: item for item in (*listed, *(item for item, _ in taught))}
+        offered = list(filter(standing.uses, found.values()))
         if len(offered) < plan.method.min_photos:
-            raise InputError(self._too_few(offered, skipped.values()))
-        photos = sample_items(offered, plan.max_images)
-        check = [item for item, _ in identify(plan.check, space.stream)]
+            raise InputError(self._too_few(offered, standing.skipped.values()))
+        sampled = sample_items([item for item in offered if item.key not in given], plan.max_images)
+        chosen = given.keys() | {item.key for item in sampled}
+        photos = [item for item in offered if item.key in chosen]
+        check = [labelled(item) for item, _ in identify(plan.check, space.stream)]
         # The last run's name goes in, so that the same roll on another night is another run.
         keys = [item.key for item in (*photos, *check)]
         last = space.output.read_history().run_id
         return Roll(
-            run_id=digest(msgspec.json.encode([self._request(), keys, last]))[:16],
+            run_id=digest(msgspec.json.encode([self._request(), keys, last, given]))[:16],
             request=self._request(),
             named=self._named(),
             out=space.out,
@@ -56,6 +79,8 @@ class Intake:
             offered=len(offered),
             check=check,
             labels=list(plan.check.values()),
+            given=given,
+            answers=self.lesson.digest if taught else "",
         )
 
     def read(
@@ -69,7 +94,9 @@ class Intake:
         if any(item.source != FRAME and not self._is_at_hand(item) for item in missing):
             self._list()
         for item in missing:
-            if item.source == FRAME:
+            if item.key in roll.given and not is_still_there(item):
+                skipped[item.key] = Skipped(item.name, LABEL_ALONE)
+            elif item.source == FRAME:
                 skipped[item.key] = Skipped(item.name, "its stored activation is damaged or gone")
             elif not self._is_at_hand(item):
                 skipped[item.key] = Skipped(item.name, "it was not given again after a pause")
@@ -82,11 +109,42 @@ class Intake:
                 values = next(activations)
                 if isinstance(values, PhotoError):
                     skipped[item.key] = Skipped.of(item.name, values)
+                elif item.key in roll.given:
+                    space.labelled_rows.write_durably([(item.key, values.tobytes())])
                 else:
                     space.cache.write(item, values)
                 left = len(missing) - done
                 yield pace.after(1, time.monotonic() - started, left, len(everything))
         space.encoder.release()
+
+    def find_twins(self, roll: Roll, standing: Standing) -> Iterator[Progress]:
+        """A labelled photo counts once and never judges itself, however else it has come in."""
+        twins, pace = standing.twins, Pace("Matching labelled photos")
+        items = {item.key: item for item in roll.items() if item.key not in standing.skipped}
+        latest: dict[str, str] = {}
+        for key in filter(items.__contains__, reversed(roll.given)):
+            first = latest.setdefault(self._fingerprint(items[key]), key)
+            twins[key] = "" if first == key else first
+        todo = [item for key, item in items.items() if latest and key not in twins]
+        judges = {item.key for item in roll.check}
+        taken = {twin for key, twin in twins.items() if key not in judges}
+        for done, item in enumerate(todo, 1):
+            started, twin = time.monotonic(), latest.get(self._fingerprint(item), "")
+            # It stands for one photo of the roll, or a dead lens could hide behind a label.
+            is_taken = item.key not in judges and twin in taken
+            twins[item.key] = "" if is_taken else twin
+            taken.add("" if item.key in judges else twin)
+            yield pace.after(1, time.monotonic() - started, len(todo) - done, len(items))
+
+    def _fingerprint(self, item: Item) -> str:
+        return digest(StoredPhotos(self._space, [item])[np.array([0])].tobytes())
+
+    def _paused_roll(self) -> Roll | None:
+        """That of a paused run, unless the caller now asks for something else."""
+        roll = self._space.saved.read_roll()
+        if roll and roll.request == self._request() and _absolute(self.images) in (b"", roll.named):
+            return roll
+        return None
 
     def _is_at_hand(self, item: Item) -> bool:
         return item.on_disk() is not None or item.key in self._in_memory
@@ -102,7 +160,7 @@ class Intake:
         return list(items.values())
 
     def _named(self) -> bytes:
-        return _absolute(self.images) if isinstance(self.images, str | os.PathLike) else b""
+        return _absolute(self.images) or (self._paused.named if self._paused else b"")
 
     def _request(self) -> str:
         settings, plan = self._space.settings, self._plan
@@ -111,6 +169,7 @@ class Intake:
             *(settings.batch_size, settings.max_images, settings.cache_limit, settings.every),
             None if plan.prior is None else plan.prior.tolist(),
             None if settings.check is None else _absolute(settings.check),
+            *([] if settings.labels is None else [_absolute(settings.labels)]),
         ]
         return digest(msgspec.json.encode(parts))
 
@@ -129,13 +188,14 @@ class Intake:
         return " ".join([message, *self._space.notes])
 
 
-def labels_digest(roll: Roll) -> str:
-    """Empty with no labelled photos. Copying them does not change it, but relabelling one does."""
+def check_digest(roll: Roll) -> str:
+    """Empty with no check photos. Copying them does not change it, but relabelling one does."""
     described = [
         (label, Path(item.name).name) for item, label in zip(roll.check, roll.labels, strict=True)
     ]
     return digest(msgspec.json.encode(sorted(described))) if described else ""
 
 
-def _absolute(path: str | os.PathLike[str]) -> bytes:
-    return os.fsencode(Path(path).absolute())
+def _absolute(path: object) -> bytes:
+    """Empty for what is no path."""
+    return os.fsencode(Path(path).absolute()) if isinstance(path, str | os.PathLike) else b""

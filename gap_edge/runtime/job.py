@@ -21,16 +21,17 @@ from gap_edge.photos.skipped import Skipped
 from gap_edge.progress import Pace, Progress
 from gap_edge.runtime import memory, rulings
 from gap_edge.runtime.ending import Ending
-from gap_edge.runtime.folder.history import stored_record
+from gap_edge.runtime.folder.history import Told, stored_record
 from gap_edge.runtime.folder.model_file import read_weights
 from gap_edge.runtime.folder.record import Record
 from gap_edge.runtime.inference.classifier import Classifier
-from gap_edge.runtime.intake import Intake, labels_digest
+from gap_edge.runtime.intake import Intake, check_digest
 from gap_edge.runtime.plan import plan_for
 from gap_edge.runtime.roll.items import Item
 from gap_edge.runtime.saved_run import Position, Standing
 from gap_edge.runtime.store import StoredPhotos
 from gap_edge.runtime.workspace import Workspace
+from gap_edge.userfiles.labels import NO_LABEL
 
 MOST_REPAIRS = 10
 
@@ -43,8 +44,7 @@ class Job:
         self._space, self._plan = space, plan_for(space.bundle.manifest, space.settings)
         self._engine = open_engine(space.bundle, self._plan.threads)
         self.intake = Intake(space, self._plan, images)
-        saved = self.intake.saved_roll()
-        self._resumed, self._roll = saved is not None, saved or self.intake.choose()
+        self._roll, self._resumed = self.intake.roll()
         self._fit = self._fit_in_memory()
         self.standing = Standing(self._roll.run_id)
         self._state: State | None = None
@@ -54,6 +54,7 @@ class Job:
     def work(self) -> Generator[Progress, None, Record]:
         """Yields after each small piece of work, and returns the run's record."""
         space, repairs = self._space, 0
+        self.intake.lesson.store()
         if self._resumed:
             space.saved.delete_partial_saves()
         else:
@@ -79,6 +80,11 @@ class Job:
         """Whether the user has deleted the cache, and with it all that this run has learned."""
         return not self._space.saved.path.exists()
 
+    @property
+    def was_relabelled(self) -> bool:
+        """Whether a label that this run learns from has since been changed or withdrawn."""
+        return bool(self._roll.given) and not self._space.lesson().upholds(self._roll.given)
+
     def save(self) -> None:
         if not self._can_save or self.was_cleared:
             return
@@ -94,7 +100,10 @@ class Job:
     def _record(self) -> Record:
         """As the run stands, with no reason yet."""
         space, roll = self._space, self._roll
-        notes = [*space.notes]
+        notes = [*space.notes, *self.intake.lesson.notes(self._plan.method, len(roll.given))]
+        twins = self.standing.twins
+        if both := sum(item.key in roll.given or bool(twins.get(item.key)) for item in roll.check):
+            notes.append(f"{both:,} of the check photos are learned from, so they do not judge.")
         if rulings.is_outdated(space.settings.method, self._plan.method):
             notes.append(rulings.EXPORT_AGAIN)
         if len(roll.photos) < roll.offered:
@@ -114,6 +123,7 @@ class Job:
             reason="",
             method=space.settings.method,
             images=len(self._usable(roll.photos)),
+            labels=sum(item.key in roll.given for item in self._usable(roll.photos)),
             skipped=list(self.standing.skipped.values()),
             notes=notes,
             bundle_sha256=space.bundle.sha256,
@@ -182,11 +192,12 @@ class Job:
                 yield progress
             if self._state and len(skipped) > known:
                 self._start_over()
+            yield from self.intake.find_twins(self._roll, self.standing)
             usable = self._usable(self._roll.photos)
             if len(usable) >= self._plan.method.min_photos:
                 return
             try:
-                self._roll = self.intake.choose(usable, skipped)
+                self._roll = self.intake.choose(usable, self.standing)
             except InputError:
                 self._space.saved.delete()
                 raise
@@ -196,10 +207,10 @@ class Job:
 
     def _score_rival(self) -> Iterator[Progress]:
         classes, right = self._space.bundle.manifest.classes, self.standing.rival_right
-        labelled = self._labelled()
+        judges = self._judges()
         todo = [
             (item.key, photo, loose_name(classes[label]))
-            for item, label in labelled
+            for item, label in judges
             if item.key not in right and label < len(classes) and (photo := item.on_disk())
         ]
         if not todo:
@@ -211,27 +222,31 @@ class Job:
             right[key] = (
                 None if isinstance(result, Skipped) else loose_name(result[1].label) == truth
             )
-            yield pace.after(1, time.monotonic() - started, len(todo) - done, len(labelled))
+            yield pace.after(1, time.monotonic() - started, len(todo) - done, len(judges))
             started = time.monotonic()
 
     def _learn(self) -> Iterator[Progress]:
-        space, plan, labelled = self._space, self._plan, self._labelled()
+        space, plan, judges = self._space, self._plan, self._judges()
         bundle, in_use = space.bundle, self._in_use or space.output.start_from(space.bundle)
+        photos = self._usable(self._roll.photos)
         self._loop = loop = Loop(
             plan.method,
             bundle.manifest.draws,
             bundle,
             self._engine,
-            StoredPhotos(space, self._usable(self._roll.photos)),
+            StoredPhotos(space, photos),
             self._batch_size,
-            check=StoredPhotos(space, [item for item, _ in labelled]),
+            check=StoredPhotos(space, [item for item, _ in judges]),
             epochs=plan.epochs,
             read_previous=partial(read_weights, in_use, bundle),
         )
-        labels = np.array([label for _, label in labelled]) if labelled else None
-        has_previous = in_use.adapted and in_use.bundle_sha256 == bundle.sha256
-        state = self._state or initial_state(space.settings.seed, plan.prior, labels, has_previous)
-        self._state = state
+        self._state = state = self._state or initial_state(
+            space.settings.seed,
+            plan.prior,
+            np.array([label for _, label in judges]) if judges else None,
+            has_previous=in_use.adapted and in_use.bundle_sha256 == bundle.sha256,
+            labels=np.array([self._roll.given.get(item.key, NO_LABEL) for item in photos]),
+        )
         pace, costs = Pace("Adapting"), [visit.steps * visit.step_cost for visit in loop.visits]
         left_after = [sum(costs) - spent for spent in accumulate(costs)]
         while not loop.finished(state):
@@ -261,25 +276,29 @@ class Job:
         assert self._state
         self._engine.release()
         self._repair()
-        rival = [self.standing.rival_right.get(item.key) for item, _ in self._labelled()]
+        rival = [self.standing.rival_right.get(item.key) for item, _ in self._judges()]
         ending = Ending(
             self._space, self._loop, self._state, self._usable(self._roll.photos), rival
         )
-        return ending.commit(self._record(), labels_digest(self._roll))
+        return ending.commit(self._record(), Told(check_digest(self._roll), self._roll.answers))
 
     def _clean_up(self) -> None:
         """Only now that the record tells of them are frames deleted."""
         space = self._space
         space.frames.rows.drop(self.standing.skipped)
-        if (in_use := space.output.in_use()) and in_use.bundle_sha256 == space.bundle.sha256:
+        self.intake.lesson.drop_damaged()
+        in_use = space.output.in_use()
+        if is_in_use := in_use is not None and in_use.bundle_sha256 == space.bundle.sha256:
             space.frames.drop_unusable()
+        space.labelled.tidy(space.answers.keys, space.encoder.lineage if is_in_use else None)
         space.tidy_cache(item for item in self._roll.items() if not item.source.is_gone())
         space.saved.delete()
         space.notes.clear()
 
     def _usable(self, items: list[Item]) -> list[Item]:
-        return [item for item in items if item.key not in self.standing.skipped]
+        return list(filter(self.standing.uses, items))
 
-    def _labelled(self) -> list[tuple[Item, int]]:
+    def _judges(self) -> list[tuple[Item, int]]:
         pairs = zip(self._roll.check, self._roll.labels, strict=True)
-        return [(item, label) for item, label in pairs if item.key not in self.standing.skipped]
+        uses, learned = self.standing.uses, self._roll.given
+        return [(item, label) for item, label in pairs if uses(item) and item.key not in learned]

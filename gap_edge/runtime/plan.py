@@ -35,6 +35,8 @@ def plan_for(manifest: Manifest, settings: Settings) -> Plan:
     for option in ("prior", "check"):
         if getattr(settings, option) is not None and option not in method.options:
             raise InputError(f"The method {name!r} takes no --{option}. Use --method auto.")
+    if settings.labels is not None:
+        require_labels(manifest, name)
     if (settings.batch_size or method.min_batch_size) < method.min_batch_size:
         raise InputError(
             f"The method {name!r} needs batches of at least {method.min_batch_size}. "

@@ -29,6 +29,11 @@ class Roll(msgspec.Struct, frozen=True):
     offered: int
     check: list[Item]
     labels: list[int]
+    """Of `check`."""
+    given: dict[str, int] = {}
+    """The label of each of `photos` that has one, oldest first."""
+    answers: str = ""
+    """A digest of the folder's labels."""
 
     def items(self) -> list[Item]:
         return [*self.photos, *self.check]
@@ -53,6 +58,11 @@ class Standing(msgspec.Struct):
     position: Position | None = None
     """None until it has begun to learn."""
     seconds: float = 0.0
+    twins: dict[str, str] = {}
+    """For each photo compared so far, the labelled one that stands for it, or nothing."""
+
+    def uses(self, item: Item) -> bool:
+        return item.key not in self.skipped and not self.twins.get(item.key)
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,8 @@ class Settings:
     """The roll's classes with weights in any unit, or a file of them. Others count as absent."""
     check: StrPath | None = None
     """A few labelled photos, one folder per class. They judge the result and are not learned."""
+    labels: StrPath | None = None
+    """A CSV of photos and their labels, or one folder per class. They are learned and kept."""
     every: float = DEFAULT_EVERY
     """Seconds between the frames that are taken from a video clip."""
     batch_size: int | None = None

@@ -1,7 +1,7 @@
 """What the runs of one bundle into one folder work with."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from itertools import islice, tee
 from pathlib import Path
@@ -9,11 +9,14 @@ from pathlib import Path
 from gap_edge.errors import PhotoError
 from gap_edge.photos import Photo, name_of
 from gap_edge.photos.skipped import Skipped
+from gap_edge.runtime.folder.labels import Answers
 from gap_edge.runtime.folder.output import OutputFolder
+from gap_edge.runtime.lesson import Lesson
 from gap_edge.runtime.roll.frames import Frames, frame_key
-from gap_edge.runtime.roll.items import FRAME, Item, digest
+from gap_edge.runtime.roll.items import FRAME, Item
+from gap_edge.runtime.roll.labelled import LabelledRows, by_content
 from gap_edge.runtime.roll.migration import carry_over_frames
-from gap_edge.runtime.roll.places import frames_folder
+from gap_edge.runtime.roll.places import folder_key, frames_folder
 from gap_edge.runtime.settings import Settings
 from gap_edge.runtime.store import Store
 from gap_edge.storage import StrPath
@@ -26,9 +29,12 @@ class Workspace(Store):
         self.output = OutputFolder(out)
         self.output.require_ours()
         self.out = os.fsencode(Path(out).resolve())
-        name = digest(self.out)
+        name = folder_key(out)
         super().__init__(bundle, name, settings)
         self.frames = Frames(frames_folder(settings.cache_dir) / name, self.encoder.lineage)
+        self.answers = Answers(self.output.path)
+        self.labelled = LabelledRows(settings.cache_dir, name)
+        self.labelled_rows = self.labelled.of(self.encoder.lineage)
         try:
             self.notes = list(filter(None, [carry_over_frames(settings.cache_dir)]))
             """What the next run to finish must tell."""
@@ -36,29 +42,48 @@ class Workspace(Store):
             self.close()
             raise
 
-    def add_frames(self, photos: Iterable[Photo], first: int) -> list[Skipped]:
+    def add(self, photos: Iterable[Photo], first: int, label: int | None) -> list[Skipped]:
         """`first` is the number by which the first photo with no file is named."""
         skipped, (named, read) = [], tee(photos)
         with closing(self.encoder.encode(read)) as activations:
             results = enumerate(zip(named, activations, strict=True), first)
             while batch := list(islice(results, FRAMES_AT_ONCE)):
-                frames = {}
+                frames, labelled = {}, {}
                 for index, (photo, values) in batch:
                     if isinstance(values, PhotoError):
                         skipped.append(Skipped.of(name_of(photo, index), values))
-                    else:
+                    elif label is None:
                         frames[frame_key(photo, values.tobytes())] = values.tobytes()
-                self.frames.add(frames, self.plan.max_images, self._pinned_frames)
+                    elif item := by_content(photo):
+                        labelled[item] = values.tobytes()
+                    else:
+                        skipped.append(Skipped(name_of(photo, index), "it was deleted meanwhile"))
+                if label is None:
+                    self.frames.add(frames, self.plan.max_images, self._pinned_frames)
+                elif labelled:
+                    self._keep_labelled(labelled, label)
         return skipped
 
+    def lesson(self) -> Lesson:
+        """The folder's labels as they are now."""
+        return Lesson(self.answers, self.bundle.manifest.classes)
+
     def read(self, item: Item) -> memoryview | None:
-        if item.source == FRAME:
-            return self._whole(self.frames.rows.read(item.key))
-        return super().read(item)
+        row = self.frames.rows.read(item.key) if item.source == FRAME else self.cache.read(item)
+        return self._whole(row or self.labelled_rows.read(item.key))
 
     def held(self, items: Sequence[Item]) -> set[str]:
         """The keys that have an activation on disk, sound or not."""
-        return self.cache.held(items) | set(self.frames.rows.names())
+        return self.cache.held(items).union(self.frames.rows.names(), self.labelled_rows.names())
+
+    def _keep_labelled(self, activations: Mapping[Item, bytes], label: int) -> None:
+        self.output.make()
+        with self.labelled.adding():
+            lesson = self.lesson()
+            for item in activations:
+                lesson.add(item, label)
+            self.labelled_rows.write_durably((item.key, row) for item, row in activations.items())
+            lesson.store()
 
     def _pinned_frames(self) -> set[str]:
         roll = self.saved.read_roll()

@@ -19,9 +19,9 @@ KILLED = "killed"
 CHANGES = {"open", "os.rename", "os.remove", "os.mkdir", "os.rmdir"}
 
 
-def add(bundle, out, settings, frames):
+def add(bundle, out, settings, frames, label=None):
     with gap_edge.Adaptation(bundle, out, settings) as adaptation:
-        return adaptation.add(frames)
+        return adaptation.add(frames, label=label)
 
 
 class Killer:

@@ -4,7 +4,7 @@ import hashlib
 import time
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -40,6 +40,13 @@ class Event(msgspec.Struct, frozen=True, omit_defaults=True):
         return cls(time, "run", **told)
 
 
+class Told(NamedTuple):
+    """Digests of a run's check photos and of its labels. Each is empty if it has none."""
+
+    check: str
+    answers: str
+
+
 class History(msgspec.Struct, frozen=True):
     events: tuple[Event, ...] = ()
     """The latest, oldest first."""
@@ -52,16 +59,19 @@ class History(msgspec.Struct, frozen=True):
     bundle_sha256: str = ""
     """That run's."""
     labels: str | None = ""
-    """A digest of the last labelled photos that a run had, or None if that is not known."""
+    """A digest of the last check photos that a run had, or None if that is not known."""
     unsealed: tuple[str, ...] = ()
     """The checksums of the folder's models that carry none of their own."""
+    answers: str | None = ""
+    """As `labels`, of the labels that a run learned from."""
 
     def after(self, event: Event) -> "History":
         return replace(self, events=(*self.events, event)[-MOST_EVENTS:])
 
-    def is_news(self, bundle_sha256: str, labels: str) -> bool:
+    def is_news(self, bundle_sha256: str, told: Told) -> bool:
         """Whether a run brings what ends a hold: another bundle, or other labelled photos."""
-        relabelled = bool(labels) and self.labels not in (None, labels)
+        pairs = ((self.labels, told.check), (self.answers, told.answers))
+        relabelled = any(now and before not in (None, now) for before, now in pairs)
         return relabelled or bundle_sha256 != self.bundle_sha256
 
     def encode(self) -> bytes:
@@ -109,6 +119,7 @@ def history_from_record(folder: Path) -> History:
         run_id=record.run_id,
         bundle_sha256=record.bundle_sha256,
         labels=None,
+        answers=None if record.labels else "",
     )
 
 

@@ -31,6 +31,7 @@ from gap_edge.runtime.folder.files import (
 from gap_edge.runtime.folder.history import (
     Event,
     History,
+    Told,
     history_from_record,
     now,
     stored_history,
@@ -80,16 +81,20 @@ class OutputFolder:
                     "alone. Choose a new or empty folder with --out."
                 )
 
-    @contextmanager
-    def claimed(self) -> Iterator[None]:
-        """Hold the folder against other runs. The system lets go if this process dies."""
+    def make(self) -> None:
         self.require_ours()
-        lock = filelock.FileLock(self.path / LOCK, blocking=False, thread_local=False)
         with writing_to(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
             # Beside another host's model, a marker would make damage look like an old rollback.
             if not (self.path / MODEL).exists():
                 (self.path / MARKER).touch()
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Hold the folder against other runs. The system lets go if this process dies."""
+        self.make()
+        lock = filelock.FileLock(self.path / LOCK, blocking=False, thread_local=False)
+        with writing_to(self.path):
             try:
                 lock.acquire()
             except filelock.Timeout:
@@ -155,7 +160,7 @@ class OutputFolder:
         record: Record,
         predictions: Predictions | None,
         contribution: Iterable[bytes],
-        labels: str,
+        told: Told,
     ) -> Record:
         """Put the run's model, if any, and its records into place, all or none of them."""
         model = new.at(in_use.path) if new else in_use
@@ -175,7 +180,8 @@ class OutputFolder:
             hold="held" if record.held else "none",
             run_id=record.run_id,
             bundle_sha256=record.bundle_sha256,
-            labels=labels or history.labels or "",
+            labels=told.check or history.labels or "",
+            answers=told.answers or history.answers or "",
         )
         self.commit(changes, history, model)
         return record

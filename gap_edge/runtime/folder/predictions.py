@@ -84,7 +84,7 @@ def predictions_from(
 
     return Predictions(
         classes=list(classes),
-        photos=_names(photos),
+        photos=_names(photos, tensors.get("given_labels", np.full(len(photos), -1)) >= 0),
         before=opinion("shipped"),
         after=opinion("adapted"),
         replicas=sampled(tensors["sampled_replicas"]),
@@ -99,15 +99,24 @@ def _digest(item: Item) -> str | None:
     return photo_digest(photo) if isinstance(photo, Path) and not item.source.is_gone() else None
 
 
-def _names(photos: Sequence[Item]) -> list[str]:
-    """Paths start below the folder that holds them all, which would name the device's user."""
+def _names(photos: Sequence[Item], labelled: np.ndarray) -> list[str]:
+    """Paths start below the folder that holds them all, which would name the device's user.
+
+    Labelled photos may lie anywhere, so those outside the others' folder go by their own name.
+    """
     files = {
-        item.key: PurePath(name_of(photo, 0)).parts for item in photos if (photo := item.on_disk())
+        row: PurePath(name_of(photo, 0)).parts
+        for row, item in enumerate(photos)
+        if (photo := item.on_disk())
     }
-    levels = zip(*{parts[:-1] for parts in files.values()}, strict=False)
-    shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
-    below = {key: "/".join(parts[shared:]) for key, parts in files.items()}
-    return [below.get(item.key, item.name) for item in photos]
+    folders = {parts[:-1] for row, parts in files.items() if not labelled[row]}
+    levels = takewhile(lambda names: len(set(names)) == 1, zip(*folders, strict=False))
+    root = tuple(names[0] for names in levels)
+    below = {
+        row: "/".join(parts[len(root) :] if folders and parts[: len(root)] == root else parts[-1:])
+        for row, parts in files.items()
+    }
+    return [below.get(row, item.name) for row, item in enumerate(photos)]
 
 
 def _rounded(values: np.ndarray) -> list:

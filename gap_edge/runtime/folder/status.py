@@ -5,9 +5,10 @@ from typing import Literal
 
 import msgspec
 
-from gap_edge.errors import InputError
+from gap_edge.errors import InputError, StorageError
 from gap_edge.runtime.folder.files import CONTRIBUTION
 from gap_edge.runtime.folder.history import Event, written_at
+from gap_edge.runtime.folder.labels import Answers
 from gap_edge.runtime.folder.output import OutputFolder
 from gap_edge.runtime.folder.verified import read_model
 from gap_edge.storage import StrPath
@@ -25,6 +26,8 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     """Says that model.onnx is damaged, and what is in use in its place."""
     drift: float | None
     """Of the last run's roll, from the one that the model then in use had learned."""
+    stored_labels: int | None
+    """None if they are another user's."""
     labels: int
     """How many labelled photos the last run learned from."""
     fleet_sha256: str | None
@@ -50,9 +53,17 @@ def status(model: StrPath = "adapted") -> Status:
         can_roll_back=previous is not None and previous.sha256 != good.sha256,
         warning=good.warning,
         drift=last_run.drift if last_run else None,
+        stored_labels=_stored_labels(folder.path),
         labels=last_run.labels if last_run else 0,
         fleet_sha256=last_run.fleet_sha256 if last_run else None,
         has_contribution=(folder.path / CONTRIBUTION).is_file(),
         last_run=last_run,
         history=history.events,
     )
+
+
+def _stored_labels(folder: Path) -> int | None:
+    try:
+        return len(Answers(folder).keys())
+    except StorageError:
+        return None

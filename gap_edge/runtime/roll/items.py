@@ -31,7 +31,7 @@ FRAME = Source(STREAM + b"frames")
 
 
 class Item(msgspec.Struct, frozen=True, array_like=True):
-    """A photo as a saved run remembers it."""
+    """A photo as a saved run remembers it. Stored labels hold one too, so only add fields."""
 
     key: str
     """Changes whenever the photo does."""

@@ -1,10 +1,12 @@
 """Where activations are kept: in folders of our own, so that clearing them touches nothing else."""
 
+import os
 import shutil
 from pathlib import Path
 
 import platformdirs
 
+from gap_edge.runtime.roll.items import digest
 from gap_edge.storage import StrPath, writing_to
 
 
@@ -21,6 +23,11 @@ def frames_folder(cache_dir: StrPath | None) -> Path:
     """By default among the user's data, since systems and cleaning tools empty cache folders."""
     parent = Path(cache_dir or platformdirs.user_data_dir("gap-edge")).expanduser()
     return parent / "gap-edge-frames-1"
+
+
+def folder_key(adapted: StrPath) -> str:
+    """What an adapted folder's frames and paused run are filed under."""
+    return digest(os.fsencode(Path(adapted).resolve()))
 
 
 def clear_cache(cache_dir: StrPath | None = None) -> int:
