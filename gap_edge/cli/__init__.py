@@ -13,8 +13,10 @@ from gap_edge.errors import GapEdgeError
 STAGES = {
     "Start here": ("export", "adapt"),
     "With no model of your own": ("demo", "train"),
+    "When unlabeled photos are not enough": ("ask", "labels"),
     "To use and judge a model": ("predict", "evaluate", "report"),
     "On a device in service": ("status", "rollback", "clear-cache"),
+    "For many devices": ("fleet",),
     "For tools and other hosts": ("inspect", "conformance"),
 }
 

@@ -1,24 +1,21 @@
-"""Small copies of the roll's photos, with none of their metadata."""
+"""Find a run's photos again, to show them."""
 
-import io
 import re
 from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
 
-import numpy as np
-from PIL import Image
-
-from gap_edge.errors import InputError, PhotoError
+from gap_edge.errors import InputError
 from gap_edge.interpreter.sessions import available_cores
-from gap_edge.photos import Photo, Preprocessing, expand_files, find_photos, load_many
+from gap_edge.pages.thumbnails import jpegs
+from gap_edge.photos import Photo, expand_files, find_photos
 from gap_edge.photos.skipped import path_text
 from gap_edge.runtime.folder.predictions import Predictions, photo_digest
 from gap_edge.storage import StrPath
 
 MOMENT = re.compile(r"#t=(\d+(?:\.\d+)?)$")
 """Ends the name of a clip's frame."""
-THUMBNAIL = Preprocessing(size=(128, 128), fit="pad", mean=(0.0,) * 3, std=(1.0,) * 3)
+SIDE = 128
 
 
 def thumbnails(predictions: Predictions, rows: Iterable[int], folder: StrPath) -> dict[int, bytes]:
@@ -44,12 +41,8 @@ def thumbnails(predictions: Predictions, rows: Iterable[int], folder: StrPath) -
         )
     found = {row: file for row in sorted(rows) if (file := file_of(row))}
     photos = (_photo_in(file, predictions.photos[row]) for row, file in found.items())
-    images = load_many(photos, THUMBNAIL, available_cores())
-    return {
-        row: _jpeg(image)
-        for row, image in zip(found, images, strict=True)
-        if not isinstance(image, PhotoError)
-    }
+    images = jpegs(photos, SIDE, available_cores())
+    return {row: image for row, image in zip(found, images, strict=True) if image}
 
 
 def _photo_in(file: Path, name: str) -> Photo:
@@ -57,11 +50,3 @@ def _photo_in(file: Path, name: str) -> Photo:
     seconds = float(moment[1]) if moment else 0
     *_, photo = islice(expand_files([file], every=seconds or 1), 2 if seconds else 1)
     return photo
-
-
-def _jpeg(planes: np.ndarray) -> bytes:
-    content = io.BytesIO()
-    Image.fromarray((planes.transpose(1, 2, 0) * 255).round().astype(np.uint8)).save(
-        content, "JPEG"
-    )
-    return content.getvalue()

@@ -16,7 +16,7 @@ from gap_edge.interpreter.loop import Loop, Tensors, initial_state
 from gap_edge.interpreter.sessions import running
 from gap_edge.photos import Still
 from gap_edge.photos.skipped import Skipped
-from gap_edge.progress import OnProgress, tracked
+from gap_edge.progress import OnProgress, Progress, tracked
 from gap_edge.runtime import rulings
 from gap_edge.runtime.plan import require_labels
 from gap_edge.runtime.roll.items import Item, identify
@@ -79,7 +79,13 @@ class Bench(Store):
         self.cache.write(item, values)
         return super().read(item)
 
-    def run(self, items: Sequence[Item], labels: np.ndarray | None = None, seed: int = 0) -> Run:
+    def run(
+        self,
+        items: Sequence[Item],
+        labels: np.ndarray | None = None,
+        seed: int = 0,
+        on_progress: OnProgress | None = None,
+    ) -> Run:
         """As a folder's first run. `labels` is -1 for a photo that has none."""
         manifest, name, plan = self.bundle.manifest, self.settings.method, self.plan
         if len(items) < plan.method.min_photos:
@@ -97,7 +103,11 @@ class Bench(Store):
             plan.method, manifest.draws, self.bundle, self._engine, roll, size, epochs=plan.epochs
         )
         with running(f"the program of {self.bundle.path}"):
-            loop.finish(state)
+            costs = np.cumsum([0, *(visit.steps * visit.step_cost for visit in loop.visits)])
+            while not loop.finished(state):
+                loop.advance(state)
+                if on_progress:
+                    on_progress(Progress("Studying photos", costs[state.visit] / costs[-1], None))
             return Run(state.tensors, rulings.verdict_of(loop, state, manifest, name))
 
     def logits(self, items: Sequence[Item], run: Run | None = None) -> np.ndarray:

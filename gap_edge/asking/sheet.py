@@ -1,0 +1,85 @@
+"""The CSV that `ask` writes. What a person may have typed there is added to, never replaced."""
+
+import hashlib
+import itertools
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from gap_edge import pages
+from gap_edge.errors import InputError
+from gap_edge.storage import replacing, require_writable, writing_to
+from gap_edge.userfiles.labels import COLUMNS, guarded
+
+BYTE_ORDER_MARK = "\ufeff"
+NEW_LINE = "\r\n"
+HEADING = re.compile(r'"?([,;\t|])"?'.join(COLUMNS))
+NEEDS_QUOTES = re.compile(r'[,;\t|"\r\n]')
+
+
+class Sheet:
+    """Making one refuses an `out` that cannot be used, and changes nothing."""
+
+    def __init__(self, out: Path, given: Sequence[Path]) -> None:
+        """`given` are the files and folders of earlier answers."""
+        if out.suffix.lower() != ".csv":
+            raise InputError(f"This writes a CSV, so it cannot be {out}. End --out in .csv.")
+        self.path, self.page = out, out.with_suffix(".html")
+        pages.require_page(self.page)
+        require_writable(out)
+        self._found = _content(out)
+        others = [path for path in given if not (self._found and path.samefile(out))]
+        self._continues = len(others) < len(given)
+        if self._found and not (self._continues or self._is_untouched()):
+            raise InputError(
+                f"{out} may hold answers, so it is left alone. To add other photos to it, give "
+                f"--labels {out}. Or choose another --out."
+            )
+        self._start = self._found.decode() if self._continues else ",".join(COLUMNS)
+        if not (heading := HEADING.match(self._start.lstrip(f'{BYTE_ORDER_MARK}"'))):
+            raise InputError(
+                f"Rows cannot be added to {out}, which does not begin with "
+                f"'{','.join(COLUMNS)}'. Choose another --out."
+            )
+        self._separator = heading[1]
+        # A download must not take the place of earlier answers either.
+        names = (f"{out.stem}-{number}{out.suffix}" for number in itertools.count(2))
+        taken = {path.name for path in others}
+        self.download = next(n for n in itertools.chain([out.name], names) if n not in taken)
+
+    def pieces(self, rows: Iterable[tuple[str, str]], classes: Sequence[str]) -> list[str]:
+        """The whole text, cut where the labels go. Each row is a path and its suggested class."""
+        pieces = [self._start + NEW_LINE * (not self._start.endswith(("\n", "\r")))]
+        for path, suggested in rows:
+            pieces[-1] += cell(path) + self._separator
+            pieces.append(self._separator + cell(suggested) + NEW_LINE)
+        # Excel needs the mark to read UTF-8, and other programs stumble on it.
+        if not "".join([*pieces, *classes]).isascii():
+            pieces[0] = BYTE_ORDER_MARK + pieces[0].removeprefix(BYTE_ORDER_MARK)
+        return pieces
+
+    def write(self, pieces: Sequence[str]) -> str | None:
+        """Returns a mark for the page to hold, by which a later `ask` knows an untouched file."""
+        if _content(self.path) != self._found:
+            raise InputError(f"{self.path} was changed meanwhile, so it is left alone. Ask again.")
+        content = "".join(pieces).encode()
+        with replacing(self.path) as file:
+            file.write(content)
+        return None if self._continues else _mark(content)
+
+    def _is_untouched(self) -> bool:
+        return _mark(self._found).encode() in _content(self.page)
+
+
+def cell(text: str) -> str:
+    text = guarded(text)
+    return '"' + text.replace('"', '""') + '"' if NEEDS_QUOTES.search(text) else text
+
+
+def _content(path: Path) -> bytes:
+    with writing_to(path):
+        return path.read_bytes() if path.exists() else b""
+
+
+def _mark(content: bytes) -> str:
+    return f"unanswered-{hashlib.sha256(content).hexdigest()}"
