@@ -4,6 +4,7 @@ import hashlib
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import count, takewhile
 from pathlib import Path
 from typing import IO, Self
 
@@ -11,7 +12,7 @@ import msgspec
 import numpy as np
 
 from gap_edge.bundle import wire
-from gap_edge.bundle.manifest import FLEET, FORMAT, MANIFEST, Manifest
+from gap_edge.bundle.manifest import FLEET, FORMAT, MANIFEST, PREFIX_GRAPH, Manifest
 from gap_edge.bundle.validation import MAX_UNPACKED_BYTES, validate
 from gap_edge.errors import BundleError, InputError
 from gap_edge.storage import StrPath
@@ -143,6 +144,16 @@ class Bundle(Mapping[str, np.ndarray]):
                 f"{self.path} is not a usable gap-edge bundle: {error}. "
                 "Copy it again, or make one with `gap-edge export`."
             ) from error
+
+
+def piece_name(number: int) -> str:
+    return f"{PREFIX_GRAPH}.{number}"
+
+
+def prefix_chain(manifest: Manifest) -> list[str]:
+    """The graphs that make a photo's activation in turn: the prefix's pieces, if it has any."""
+    pieces = takewhile(manifest.graphs.__contains__, map(piece_name, count(1)))
+    return list(pieces) or [PREFIX_GRAPH]
 
 
 def sha256_of(file: IO[bytes]) -> str:

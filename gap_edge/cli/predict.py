@@ -18,7 +18,7 @@ def command(
     images: Path, model: Path, top_k: int, every: float, threads: int | None, as_json: bool
 ) -> None:
     """Label photos, one a line."""
-    classifier = Classifier(model, threads)
+    classifier = Classifier(model, threads, many=images.is_dir())
     terminal.warn(classifier.warning)
     labelled = 0
     for result in classifier.predict_many(images, every=every):

@@ -14,16 +14,16 @@ from torch import nn
 from torchvision.transforms import Compose
 
 from gap_edge import importers
-from gap_edge.bundle.manifest import MODEL_GRAPH, EngineName, Manifest
-from gap_edge.bundle.reader import Bundle
+from gap_edge.bundle.manifest import EngineName, Manifest
 from gap_edge.errors import CheckpointError, ExportError, InputError
 from gap_edge.exporters import evidence
-from gap_edge.exporters.assembly import Parts, assemble
+from gap_edge.exporters.assembly import Parts, assemble, freeze
 from gap_edge.exporters.autodiff import NoGradientRule
+from gap_edge.exporters.frozen.narrowing import halved_if_harmless
+from gap_edge.exporters.frozen.network import Network
 from gap_edge.importers import Foreign
 from gap_edge.importers.transforms import from_compose
 from gap_edge.interpreter.engines.ort_training import training_api
-from gap_edge.interpreter.sessions import open_session, session_options
 from gap_edge.method.probes import probe_images
 from gap_edge.method.source import class_centroids
 from gap_edge.models.digits import DIGIT_NETS
@@ -33,7 +33,6 @@ from gap_edge.photos.skipped import Skipped
 from gap_edge.progress import OnProgress
 from gap_edge.storage import StrPath, replacing
 from gap_edge.surgery.capture import evaluating
-from gap_edge.surgery.cropping import centre_crop
 from gap_edge.surgery.cut import Depth
 from gap_edge.surgery.head import agrees, run, split_head
 from gap_edge.training.checkpoint import is_own, restore_own
@@ -141,7 +140,7 @@ def export_checkpoint(
         classifier.bottleneck, classifier.head.as_linear(), centroids=own.centroids,
     )  # fmt: skip
     images = _find(source_images, names, described.classes)
-    done = _export(parts, own.replicator, images, None, job)
+    done = _export(parts, own.replicator, images, job)
     return replace(done, compared_with="the checkpoint's model in PyTorch")
 
 
@@ -162,7 +161,8 @@ def _export_foreign(
         )
     backbone, head = split_head(found.model, found.preprocessing.shape)
     parts = Parts(found.arch, names, found.preprocessing, backbone, None, head, (*found.assumed,))
-    done = _export(parts, None, images, found, job)
+    _compare(parts, found)
+    done = _export(parts, None, images, job)
     return replace(done, notes=notes + done.notes, compared_with=found.origin)
 
 
@@ -204,18 +204,16 @@ def _find(folder: StrPath | None, names: Sequence[str], saved: Sequence[str]) ->
     return find_by_label(folder, names)
 
 
-def _export(
-    parts: Parts, replicator: Replicator | None, images: Images, found: Foreign | None, job: _Job
-) -> Exported:
+def _export(parts: Parts, replicator: Replicator | None, images: Images, job: _Job) -> Exported:
+    network = halved_if_harmless(freeze(parts, job.depth, job.crop_and_flip))
     accuracy, notes, skipped = None, [], []
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         posteriors, labels = posteriors_from_head(parts.head)
         if images:
-            real = encode(images, parts.preprocessing, parts.backbone, job.on_progress)
+            real = encode(images, network.preprocessing, network.features, job.on_progress)
             features = real.values.float()
-            embeddings = parts.bottleneck(features) if parts.bottleneck else features
-            scores = evidence.Scores(parts.head(embeddings).detach(), real.labels)
+            scores = evidence.Scores(parts.classify(features).detach(), real.labels)
             evidence.check_order(scores, parts.classes)
             accuracy, skipped = scores.accuracy, real.skipped
             if accuracy < evidence.DOUBTFUL_ACCURACY:
@@ -230,45 +228,39 @@ def _export(
             labels = torch.cat([real.labels, labels[absent]])
         if replicator is None or images:
             replicator = fit_replicator(posteriors, labels, job.on_progress)
-    with tempfile.TemporaryDirectory() as folder:
-        draft = Path(folder) / "draft.gap"
-        manifest = _assemble(parts, replicator, draft, job)
-        if found is not None:
-            _compare(draft, found)
-        with draft.open("rb") as source, replacing(job.out) as file:
-            shutil.copyfileobj(source, file)
+    manifest = _assemble(parts, replicator, network, job)
     return Exported(manifest, accuracy, notes, skipped)
 
 
-def _compare(draft: Path, found: Foreign) -> None:
-    """`assemble` checks a bundle against its parts. This checks it against the whole, uncut."""
-    with Bundle(draft) as bundle:
-        frame = bundle.manifest.preprocessing
-        model = open_session(
-            b"".join(bundle.graph(MODEL_GRAPH)), session_options(torch.get_num_threads())
-        )
+def _compare(parts: Parts, found: Foreign) -> None:
+    """A bundle is checked against its parts. This checks those against the whole, uncut."""
+    frame = parts.preprocessing
     mean, std = (torch.tensor(values)[:, None, None] for values in (frame.mean, frame.std))
     images = (probe_images(3, frame.shape).sigmoid() - mean) / std
-    (logits,) = model.run(["logits"], {"images": images.numpy()})
     with torch.no_grad():
-        outputs = run(found.original or found.model, centre_crop(images, found.preprocessing.size))
-    if not agrees(outputs, torch.from_numpy(logits)):
+        outputs = run(found.original or found.model, images)
+    if not agrees(outputs, parts.logits(images)):
         raise ExportError(
             f"The bundle does not give the answers of {found.origin}, so it was not written. The "
             "model must treat each photo of a batch alike, and draw no random numbers."
         )
 
 
-def _assemble(parts: Parts, replicator: Replicator, draft: Path, job: _Job) -> Manifest:
-    try:
-        return assemble(
-            parts, replicator, draft, job.depth, job.engine, job.on_progress, job.crop_and_flip
-        )
-    except NoGradientRule as error:
-        raise ExportError(
-            f"The op {error.op} in the layer {error.layer!r} has no gradient rule. The deepest "
-            f"that works is --depth {_deepest_that_works(parts, replicator, draft, job)}."
-        ) from error
+def _assemble(parts: Parts, replicator: Replicator, network: Network, job: _Job) -> Manifest:
+    with tempfile.TemporaryDirectory() as folder:
+        draft = Path(folder) / "draft.gap"
+        try:
+            manifest = assemble(
+                parts, replicator, draft, job.depth, job.engine, job.on_progress, network
+            )
+        except NoGradientRule as error:
+            raise ExportError(
+                f"The op {error.op} in the layer {error.layer!r} has no gradient rule. The deepest "
+                f"that works is --depth {_deepest_that_works(parts, replicator, draft, job)}."
+            ) from error
+        with draft.open("rb") as source, replacing(job.out) as file:
+            shutil.copyfileobj(source, file)
+    return manifest
 
 
 def _deepest_that_works(parts: Parts, replicator: Replicator, draft: Path, job: _Job) -> Depth:

@@ -16,7 +16,6 @@ from gap_edge.bundle.manifest import (
     FORMAT,
     INFER_GRAPH,
     MODEL_GRAPH,
-    PREFIX_GRAPH,
     EngineName,
     Graph,
     Manifest,
@@ -25,12 +24,15 @@ from gap_edge.bundle.manifest import (
 from gap_edge.bundle.reader import Bundle
 from gap_edge.bundle.writer import BundleWriter
 from gap_edge.exporters.autodiff import add_gradients
+from gap_edge.exporters.frozen.network import Answers, Network
+from gap_edge.exporters.frozen.storing import checksums, pack_prefix, without_weights
 from gap_edge.exporters.graphs import GraphBuilder
 from gap_edge.exporters.lowerings import lower
 from gap_edge.exporters.ort_training import ArtifactPacker
 from gap_edge.exporters.packing import pack
 from gap_edge.exporters.rehearsal import BATCH_SIZES, rehearse, roll_sizes
-from gap_edge.exporters.verification import verify
+from gap_edge.exporters.trace import trace_frozen
+from gap_edge.exporters.verification import verify, verify_network
 from gap_edge.method.probes import PROBES, blank_images, probe_images
 from gap_edge.method.recipe import Call, Recipe
 from gap_edge.method.recipes import recipes
@@ -61,9 +63,28 @@ class Parts:
     """See `Source.centroids`."""
 
     @torch.no_grad()
-    def logits(self, images: torch.Tensor) -> torch.Tensor:
+    def answers(self, images: torch.Tensor) -> Answers:
         features = self.backbone(images)
+        return Answers(features, self.classify(features))
+
+    def logits(self, images: torch.Tensor) -> torch.Tensor:
+        return self.answers(images).logits
+
+    def classify(self, features: torch.Tensor) -> torch.Tensor:
         return self.head(self.bottleneck(features) if self.bottleneck else features)
+
+
+def freeze(parts: Parts, depth: Depth, crop_and_flip: bool = False) -> Network:
+    """Cut the backbone and trace its prefix, which stays in float32 and must match PyTorch."""
+    preprocessing = parts.preprocessing
+    prefix, tail = cut(parts.backbone, preprocessing.shape, depth)
+    if crop_and_flip:
+        preprocessing, tail = preprocessing.uncropped(), CroppingTail(tail, preprocessing.size)
+    shape = preprocessing.shape
+    network = Network(preprocessing, trace_frozen(prefix, shape), tail, parts.classify)
+    probes = probe_images(BATCH_SIZES[0], shape)
+    verify_network(network, probes, parts.answers(centre_crop(probes, parts.preprocessing.size)))
+    return network
 
 
 def assemble(
@@ -73,16 +94,15 @@ def assemble(
     depth: Depth,
     engine: EngineName = "onnxruntime",
     on_progress: OnProgress | None = None,
-    crop_and_flip: bool = False,
+    network: Network | None = None,
 ) -> Manifest:
-    preprocessing = parts.preprocessing
-    prefix, tail = cut(parts.backbone, preprocessing.shape, depth)
-    if crop_and_flip:
-        preprocessing, tail = preprocessing.uncropped(), CroppingTail(tail, preprocessing.size)
+    """`network` is the parts, frozen at this depth. By default its prefix is in float32."""
+    network = network or freeze(parts, depth)
+    preprocessing, tail = network.preprocessing, network.tail
     shape = preprocessing.shape
     pretrained = parts.arch not in DIGIT_NETS
-    with torch.no_grad():
-        probes, blanks = prefix(probe_images(PROBES, shape)), prefix(blank_images(preprocessing))
+    probes = network.activations(probe_images(PROBES, shape))
+    blanks = network.activations(blank_images(preprocessing))
     methods = recipes(
         Source(
             tail,
@@ -101,11 +121,11 @@ def assemble(
     }
 
     images = probe_images(max(roll_sizes([recipe.method for recipe in methods.values()])), shape)
-    with torch.no_grad():
-        activations = prefix(images).contiguous().numpy()
+    activations = network.activations(images).numpy()
     rehearsal = rehearse(list(methods.values()), tensors, activations)
-    builder = GraphBuilder(prefix, shape, rehearsal)
-    tensors |= builder.prefix_weights
+    builder = GraphBuilder(rehearsal)
+    prefix, frozen_weights = without_weights(network.prefix)
+    tensors |= frozen_weights
 
     with replacing(out) as file, closing(BundleWriter(file)) as writer:
         artifacts = ArtifactPacker(writer, tensors) if engine == "ort-training" else None
@@ -114,15 +134,15 @@ def assemble(
             forward = builder.forward(name, call)
             packed = artifacts.pack(name, call, forward) if artifacts else None
             graphs[name] = packed or _pack_call(writer, name, call, forward, tensors)
-        graphs[PREFIX_GRAPH] = pack(writer, PREFIX_GRAPH, builder.prefix(), tensors)
-        model = builder.model(calls[INFER_GRAPH])
+        graphs |= pack_prefix(writer, prefix, tensors)
+        model = builder.model(prefix, calls[INFER_GRAPH])
         model.metadata_props["classes"] = msgspec.json.encode(parts.classes).decode()
         model.metadata_props["preprocessing"] = msgspec.json.encode(preprocessing).decode()
         graphs[MODEL_GRAPH] = pack(writer, MODEL_GRAPH, model, tensors)
         stored = {name: writer.add_tensor(values) for name, values in tensors.items()}
         manifest = Manifest(
             format=FORMAT,
-            requires=("ort-training",) if engine == "ort-training" else (),
+            requires=_features(engine, stored),
             exporter=f"gap-edge {version('gap-edge')}",
             arch=parts.arch,
             depth=depth,
@@ -137,14 +157,21 @@ def assemble(
             methods={name: recipe.method for name, recipe in methods.items()},
             members=writer.members,
             assumed=parts.assumed,
+            unrounded=checksums(network.unrounded) if network.unrounded else (),
         )
         writer.finish(manifest)
         file.flush()
-        probes = images[: BATCH_SIZES[0]]
-        logits = parts.logits(centre_crop(probes, parts.preprocessing.size))
         with Bundle(file.name) as bundle:
-            verify(bundle, probes, activations[: len(probes)], logits, rehearsal)
+            verify(bundle, network, images[: BATCH_SIZES[0]], rehearsal)
     return manifest
+
+
+def _features(engine: EngineName, tensors: Mapping[str, Tensor]) -> tuple[str, ...]:
+    needs = {
+        "int8": any(tensor.dtype == "int8" for tensor in tensors.values()),
+        "ort-training": engine == "ort-training",
+    }
+    return tuple(feature for feature, needed in needs.items() if needed)
 
 
 def _pack_call(

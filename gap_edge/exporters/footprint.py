@@ -17,7 +17,7 @@ VIEWS = {"Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"}
 
 
 def working_bytes(model: ir.Model, in_place: set[str]) -> WorkingBytes:
-    """`in_place` names the outputs that need no room of their own."""
+    """`in_place` names the values that need no room of their own."""
     proto = ir.to_proto(without_waits(model))
     del proto.graph.value_info[:]
     for output in proto.graph.output:

@@ -1,17 +1,17 @@
 """Build a bundle's ONNX graphs from the pieces of its methods."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
 import onnx_ir as ir
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from gap_edge.bundle.manifest import GRADIENT, INFER_GRAPH, OUTPUT
 from gap_edge.exporters.compose import compose
 from gap_edge.exporters.rehearsal import BATCH_SIZES, Rehearsal
-from gap_edge.exporters.trace import trace, trace_frozen
+from gap_edge.exporters.trace import trace
 from gap_edge.method.recipe import Call, Each, Piece, Tensors
 
 ANSWERS = ("logits", "probabilities", "known")
@@ -24,11 +24,9 @@ def probabilities(tensors: Tensors) -> dict[str, Tensor]:
 class GraphBuilder:
     """Traces each piece once, however many graphs it is part of."""
 
-    def __init__(self, prefix: nn.Module, image_shape: Sequence[int], rehearsal: Rehearsal) -> None:
+    def __init__(self, rehearsal: Rehearsal) -> None:
         self._rehearsal = rehearsal
         self._traced: dict[Piece, ir.Model] = {}
-        self._prefix = trace_frozen(prefix, image_shape)
-        self.prefix_weights = _lift_weights(self._prefix)
 
     def forward(self, name: str, call: Call) -> ir.Model:
         """The call's pieces in one graph, with no gradients."""
@@ -37,15 +35,11 @@ class GraphBuilder:
         outputs = [output for output in exchange.outputs if output not in gradients]
         return compose(self._models(call), outputs)
 
-    def prefix(self) -> ir.Model:
-        """From images to what the cache holds."""
-        return compose([self._prefix], ["activations"])
-
-    def model(self, infer: Call) -> ir.Model:
+    def model(self, prefix: ir.Model, infer: Call) -> ir.Model:
         """From images to the answers, as an app sees them."""
         logits = self._rehearsal.exchanges[INFER_GRAPH].outputs["logits"]
         parts = [
-            self._prefix,
+            prefix,
             *self._models(infer),
             self._trace_on(probabilities, "logits", logits),
         ]
@@ -99,16 +93,3 @@ class GraphBuilder:
     def _shapes(self) -> dict[str, tuple[int, ...]]:
         exchanges = self._rehearsal.exchanges.values()
         return {name: value.shape for call in exchanges for name, value in call.inputs.items()}
-
-
-def _lift_weights(model: ir.Model) -> dict[str, np.ndarray]:
-    """Turn the weights into inputs, so that the prefix and the model can share one stored copy."""
-    weights: dict[str, np.ndarray] = {}
-    for name, value in list(model.graph.initializers.items()):
-        if value.const_value is not None and value.const_value.nbytes > 1024:
-            del model.graph.initializers[name]
-            value.name = f"prefix.{len(weights)}"
-            weights[value.name] = np.ascontiguousarray(value.const_value.numpy())
-            value.const_value = None
-            model.graph.inputs.append(value)
-    return weights

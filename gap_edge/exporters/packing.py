@@ -25,8 +25,9 @@ def pack(
         if name in inputs
         and (name.startswith(GRADIENT) or _is_spent_before(inputs[name], outputs[name]))
     )
-    working = working_bytes(model, {OUTPUT + name for name in in_place})
     appended = tuple(name for name in inputs if name in constants)
+    folded = _made_of(graph, appended) if appended else set()
+    working = working_bytes(model, {OUTPUT + name for name in in_place} | folded)
     for constant in appended:
         graph.inputs.remove(inputs.pop(constant))
     for node in graph:
@@ -41,6 +42,15 @@ def pack(
         in_place,
         working_bytes=working,
     )
+
+
+def _made_of(graph: ir.Graph, constants: Collection[str]) -> set[str]:
+    """The values that follow from constants alone, which ONNX Runtime computes as it loads."""
+    known = {*constants, *graph.initializers}
+    for node in graph:
+        if all(value is None or value.name in known for value in node.inputs):
+            known.update(str(value.name) for value in node.outputs)
+    return known
 
 
 def _port(value: ir.Value) -> Port:

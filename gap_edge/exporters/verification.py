@@ -5,8 +5,9 @@ import torch
 from torch import Tensor
 
 from gap_edge.bundle.manifest import GRADIENT, INFER_GRAPH, MODEL_GRAPH, PREFIX_GRAPH
-from gap_edge.bundle.reader import Bundle
+from gap_edge.bundle.reader import Bundle, prefix_chain
 from gap_edge.errors import ExportError
+from gap_edge.exporters.frozen.network import Answers, Network
 from gap_edge.exporters.rehearsal import Exchange, Rehearsal
 from gap_edge.interpreter.engines import open_engine
 from gap_edge.interpreter.sessions import open_session, session_options
@@ -18,17 +19,25 @@ FLOOR = 1e-2
 GRADIENT_TOLERANCE = 5e-2
 
 
-def verify(
-    bundle: Bundle, images: Tensor, activations: np.ndarray, logits: Tensor, rehearsal: Rehearsal
-) -> None:
-    """`activations` and `logits` are what PyTorch made of `images`."""
+def verify_network(network: Network, images: Tensor, expected: Answers) -> None:
+    """`expected` is what PyTorch made of `images`."""
+    features, logits = (values.numpy() for values in network.answers(images))
+    _require_close("the model's logits", logits, expected.logits.numpy(), OUTPUT_TOLERANCE)
+    _require_close("the features", features, expected.features.numpy(), OUTPUT_TOLERANCE, FLOOR)
+
+
+def verify(bundle: Bundle, network: Network, images: Tensor, rehearsal: Rehearsal) -> None:
     threads = torch.get_num_threads()
+    activations, logits = network.activations(images).numpy(), network.answers(images).logits
     model = open_session(b"".join(bundle.graph(MODEL_GRAPH)), session_options(threads))
     (exported,) = model.run(["logits"], {"images": images.numpy()})
     _require_close("the model's logits", exported, logits.numpy(), OUTPUT_TOLERANCE)
     engine = open_engine(bundle, threads)
-    cached = engine.run(PREFIX_GRAPH, {"images": images.numpy()})["activations"]
-    _require_close("the prefix's output", cached, activations, OUTPUT_TOLERANCE, FLOOR)
+    for chain in {(PREFIX_GRAPH,), (*prefix_chain(bundle.manifest),)}:
+        cached = images.numpy()
+        for name in chain:
+            cached = engine.run(name, {"images": cached})["activations"]
+        _require_close("the prefix's output", cached, activations, OUTPUT_TOLERANCE, FLOOR)
     for name, exchange in rehearsal.exchanges.items():
         outputs = engine.run(name, {key: value.copy() for key, value in exchange.inputs.items()})
         engine.release()

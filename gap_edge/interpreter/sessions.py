@@ -10,6 +10,7 @@ from gap_edge.errors import BundleError, GapEdgeError
 
 FATAL_ONLY = 4
 PROVIDERS = ["CPUExecutionProvider"]
+MOST_LANES = 4
 
 # The variable does nothing on Windows, or if the app loaded ONNX Runtime before gap-edge set it.
 if os.environ.get("ORT_DISABLE_TELEMETRY") != "0":
@@ -18,6 +19,15 @@ if os.environ.get("ORT_DISABLE_TELEMETRY") != "0":
 
 def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def into_lanes(threads: int) -> tuple[int, int]:
+    """How many photos to pass through a session at once, and the threads to open it with.
+
+    Threads that each take a photo never wait for one another, but each needs working memory.
+    """
+    lanes = min(threads, MOST_LANES)
+    return lanes, threads - lanes + 1
 
 
 def session_options(threads: int) -> onnxruntime.SessionOptions:
@@ -36,7 +46,9 @@ def session_options(threads: int) -> onnxruntime.SessionOptions:
 
 def open_session(model: bytes, options: onnxruntime.SessionOptions) -> onnxruntime.InferenceSession:
     # With the fallback on, a failure prints to stdout before it raises.
-    return onnxruntime.InferenceSession(model, options, PROVIDERS, enable_fallback=False)
+    session = onnxruntime.InferenceSession(model, options, PROVIDERS, enable_fallback=False)
+    session._model_bytes = None  # A second copy of the weights, kept only for that fallback.
+    return session
 
 
 @contextmanager

@@ -6,8 +6,9 @@ of clips, which are read in order.
 """
 
 from collections import deque
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
 
 import numpy as np
 
@@ -20,6 +21,9 @@ from gap_edge.photos.preprocessing import Preprocessing
 SMALL_PHOTO_BYTES = 12_000_000  # a camera's JPEG, drafted for a 224-pixel input, takes half
 MAX_WORKERS = 8
 LOOK_AHEAD_PER_WORKER = 2
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 def load_many(
@@ -61,6 +65,23 @@ def load_many(
         small.shutdown(wait=False, cancel_futures=True)
         large.shutdown(cancel_futures=True)
         small.shutdown()
+
+
+def side_by_side(
+    function: Callable[[Item], Result], items: Iterable[Item], lanes: int
+) -> Generator[Result, None, None]:
+    """`map`, for up to `lanes` items at once."""
+    if lanes == 1:
+        yield from map(function, items)
+        return
+    pending: deque[Future[Result]] = deque()
+    with ThreadPoolExecutor(lanes, "gap-edge-lane") as pool:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > lanes:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
 
 
 def _share(workers: int, budget: int | None) -> tuple[int, int | None]:

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import psutil
 
-from gap_edge.bundle.manifest import PREFIX_GRAPH, Graph, Manifest, Port
+from gap_edge.bundle.manifest import Graph, Manifest, Port, Tensor
 from gap_edge.bundle.program import Epoch, Method, Run, Sweep
+from gap_edge.bundle.reader import prefix_chain
 from gap_edge.errors import InputError
+from gap_edge.interpreter.sessions import available_cores, into_lanes
 from gap_edge.runtime.settings import DEFAULT_BATCH_SIZE, Settings
 
 MB = 1_000_000
@@ -33,9 +35,11 @@ def resident_bytes() -> int:
     return psutil.Process().memory_info().rss
 
 
-def peak_bytes(manifest: Manifest, method: Method, batch_size: int, photos: int) -> int:
+def peak_bytes(
+    manifest: Manifest, method: Method, batch_size: int, photos: int, threads: int | None = None
+) -> int:
     """What a run adds to its process at the most, if its photos are ordinary JPEGs."""
-    reading = _reading_bytes(manifest, photos) + LEAST_DECODE_BYTES
+    reading = _reading_bytes(manifest, photos, threads) + LEAST_DECODE_BYTES
     return max(reading, _adapting_bytes(manifest, method, batch_size, photos))
 
 
@@ -51,10 +55,11 @@ def fit(manifest: Manifest, method: Method, settings: Settings, photos: int) -> 
     decides = any(isinstance(stage, Epoch) and not stage.step_size for stage in method.stages())
     sizes = [wanted] if settings.batch_size or decides else sorted(halves, reverse=True)
     for size in sizes:
-        if peak_bytes(manifest, method, size, photos) <= room:
-            return Fit(size, room - _reading_bytes(manifest, photos))
+        if peak_bytes(manifest, method, size, photos, settings.threads) <= room:
+            return Fit(size, room - _reading_bytes(manifest, photos, settings.threads))
     # The slack is for the next process, which will not start at quite this size.
-    least = math.ceil((resident + peak_bytes(manifest, method, sizes[-1], photos)) / MB) + 3
+    peak = peak_bytes(manifest, method, sizes[-1], photos, settings.threads)
+    least = math.ceil((resident + peak) / MB) + 3
     raise InputError(
         f"Adapting on {photos:,} photos at batch size {sizes[-1]} does not fit in "
         f"{settings.memory_limit / MB:,.0f}MB. The least that would do is "
@@ -62,11 +67,20 @@ def fit(manifest: Manifest, method: Method, settings: Settings, photos: int) -> 
     )
 
 
-def _reading_bytes(manifest: Manifest, photos: int) -> int:
-    prefix = manifest.graphs[PREFIX_GRAPH]
-    weights = sum(manifest.tensors[name].nbytes for name in prefix.constants)
-    working = _working_bytes(prefix, 1, 0)
-    return RUNTIME_BYTES + LOADING_COPIES * weights + working + BOOKKEEPING_PER_PHOTO * photos
+def _reading_bytes(manifest: Manifest, photos: int, threads: int | None) -> int:
+    pieces = [manifest.graphs[name] for name in prefix_chain(manifest)]
+    weights = [sum(_loaded_bytes(manifest.tensors[n]) for n in piece.constants) for piece in pieces]
+    # The last piece loads first.
+    loading = max(sum(weights[at + 1 :]) + LOADING_COPIES * own for at, own in enumerate(weights))
+    lanes, _ = into_lanes(threads or available_cores())
+    working = sum(weights) + lanes * sum(_working_bytes(piece, 1, 0) for piece in pieces)
+    overhead = RUNTIME_BYTES + SESSION_BYTES * len(pieces) + BOOKKEEPING_PER_PHOTO * photos
+    return overhead + max(loading, working)
+
+
+def _loaded_bytes(tensor: Tensor) -> int:
+    """A narrower weight may be widened to float32 as it loads."""
+    return max(tensor.nbytes, 4 * math.prod(tensor.shape))
 
 
 def _adapting_bytes(manifest: Manifest, method: Method, batch_size: int, photos: int) -> int:

@@ -86,9 +86,9 @@ def test_a_zip_bomb_is_refused_before_it_is_unpacked(tmp_path):
 def test_a_bundle_holds_only_graphs_and_tensors_and_no_path_of_the_exporting_machine(digits):
     with zipfile.ZipFile(digits / "model.gap") as archive:
         kinds = {name.split("/")[0] for name in archive.namelist()}
+        content = b"".join(map(archive.read, archive.namelist()))
+        assert b".py" not in archive.read("manifest.json")
     assert kinds == {"manifest.json", "graphs", "tensors"}
-    content = (digits / "model.gap").read_bytes()
-    assert b".py" not in content[content.rindex(b'{"format"') :]
     assert b"site-packages" not in content
     assert str(digits).encode() not in content
 

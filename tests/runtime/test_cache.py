@@ -128,7 +128,7 @@ def test_real_camera_files_all_join_a_roll(adapt, roll, shared_data):
 
 def test_a_memory_limit_shrinks_only_a_batch_that_does_not_decide_the_result(digits, monkeypatch):
     monkeypatch.setattr(memory, "resident_bytes", lambda: 0)
-    monkeypatch.setattr(memory, "peak_bytes", lambda manifest, method, size, photos: size * 10**8)
+    monkeypatch.setattr(memory, "peak_bytes", lambda manifest, method, size, *_: size * 10**8)
     settings = gap_edge.Settings(memory_limit=5 * 10**8)
     with Bundle(digits / "model.gap") as bundle:
         methods = bundle.manifest.methods

@@ -13,7 +13,13 @@ import onnxruntime
 from gap_edge.bundle import wire
 from gap_edge.bundle.reader import Bundle
 from gap_edge.errors import BundleError, PhotoError
-from gap_edge.interpreter.sessions import available_cores, open_session, running, session_options
+from gap_edge.interpreter.sessions import (
+    available_cores,
+    into_lanes,
+    open_session,
+    running,
+    session_options,
+)
 from gap_edge.photos import (
     DEFAULT_EVERY,
     Photo,
@@ -26,6 +32,7 @@ from gap_edge.photos import (
     name_of,
     pixels,
 )
+from gap_edge.photos.parallel import side_by_side
 from gap_edge.photos.skipped import Skipped
 from gap_edge.runtime.folder.files import MODEL
 from gap_edge.runtime.folder.model_file import model_parts
@@ -83,11 +90,19 @@ class LoadedModel:
 class Classifier:
     """Predicts from any thread, also while a run is adapting the same folder."""
 
-    def __init__(self, model: StrPath = "adapted", threads: int | None = None) -> None:
-        """`model` is an adapted folder, its model.onnx, or a bundle."""
+    def __init__(
+        self, model: StrPath = "adapted", threads: int | None = None, *, many: bool = False
+    ) -> None:
+        """`model` is an adapted folder, its model.onnx, or a bundle.
+
+        With `many`, threads take a photo each: `predict_many` is faster, and `predict` slower.
+        """
         self._path = Path(model) / MODEL if Path(model).is_dir() else Path(model)
         self._threads = threads or available_cores()
-        self.model = _load(self._path, self._threads)
+        self._lanes, self._session_threads = (
+            into_lanes(self._threads) if many else (1, self._threads)
+        )
+        self.model = _load(self._path, self._session_threads)
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -114,20 +129,24 @@ class Classifier:
         A clip gives a frame `every` seconds. The next photos decode meanwhile.
         """
         model = self.model
+
+        def predict(image: np.ndarray | PhotoError) -> Prediction | PhotoError:
+            return image if isinstance(image, PhotoError) else model.predict(image)
+
         named, decoded = tee(expand(photos, every, pixel_format))
-        with closing(load_many(decoded, model.preprocessing, self._threads)) as images:
-            for index, (photo, image) in enumerate(zip(named, images, strict=True)):
+        with (
+            closing(load_many(decoded, model.preprocessing, self._threads)) as images,
+            closing(side_by_side(predict, images, self._lanes)) as results,
+        ):
+            for index, (photo, result) in enumerate(zip(named, results, strict=True)):
                 name = name_of(photo, index)
-                if isinstance(image, PhotoError):
-                    yield Skipped.of(name, image)
-                else:
-                    yield name, model.predict(image)
+                yield Skipped.of(name, result) if isinstance(result, PhotoError) else (name, result)
 
     def refresh(self) -> bool:
         """Switch to the model now on disk, if it has changed. On an error the old one stays."""
         if _stamp(self._path) == self.model.stamp:
             return False
-        self.model = _load(self._path, self._threads)
+        self.model = _load(self._path, self._session_threads)
         return True
 
 

@@ -121,7 +121,7 @@ def evaluate(
     every: float = DEFAULT_EVERY,
 ) -> Evaluation:
     """`images` holds one folder per class, matched by name, and perhaps `_other` for the rest."""
-    classifier = Classifier(model, threads)
+    classifier = Classifier(model, threads, many=True)
     photos = labelled_photos(images, classifier.classes, other=True, every=every)
     rows, skipped = [], []
     results = tracked(classifier.predict_many(photos), len(photos), "Predicting", on_progress)

@@ -1,58 +1,87 @@
 """Runs a bundle's prefix, the frozen layers, on photos."""
 
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
+from functools import partial
+from itertools import chain, islice
 
 import msgspec
 import numpy as np
+from onnxruntime import InferenceSession
 
-from gap_edge.bundle.manifest import PREFIX_GRAPH
-from gap_edge.bundle.reader import Bundle
+from gap_edge.bundle.manifest import PREFIX_GRAPH, Manifest
+from gap_edge.bundle.reader import Bundle, prefix_chain
 from gap_edge.errors import BundleError, PhotoError
-from gap_edge.interpreter.engines.standard import StandardEngine
+from gap_edge.interpreter import heap
+from gap_edge.interpreter.sessions import into_lanes, open_session, running, session_options
 from gap_edge.photos import Photo, load_many
+from gap_edge.photos.parallel import side_by_side
 from gap_edge.runtime.roll.items import digest
 
 
 class Encoder:
     def __init__(self, bundle: Bundle, threads: int) -> None:
-        self._manifest = bundle.manifest
-        self._threads = threads
-        self._engine = StandardEngine(bundle, threads)
-        self.prefix = _prefix_key(bundle)
-        self.lineage = self.prefix
-        """What added frames are filed under."""
+        self._bundle, self._threads = bundle, threads
+        self._lanes, self._session_threads = into_lanes(threads)
+        self._sessions: list[InferenceSession] = []
+        self._what = f"the graph {PREFIX_GRAPH!r} of {bundle.path}"
+        manifest = bundle.manifest
+        self.prefix = _key(manifest, _checksums(manifest))
+        """The same for two bundles only if they turn every photo into the same activation."""
+        self.lineage = _key(manifest, manifest.unrounded or _checksums(manifest))
+        """The same for one network in any precision. Added frames are filed under it."""
 
     def encode(
         self, photos: Iterable[Photo], decode_budget: int | None = None
     ) -> Generator[np.ndarray | PhotoError, None, None]:
         """Each photo's activation, or the reason why it has none, in order."""
-        images = load_many(photos, self._manifest.preprocessing, self._threads, decode_budget)
+        rest = iter(photos)
+        if not (first := list(islice(rest, 1))):
+            return
+        sessions = self._sessions = self._sessions or self._open()
+        preprocessing = self._bundle.manifest.preprocessing
+        images = load_many(chain(first, rest), preprocessing, self._threads, decode_budget)
         with closing(images):
-            for image in images:
-                yield image if isinstance(image, PhotoError) else self._activation(image)
+            yield from side_by_side(partial(self._activation, sessions), images, self._lanes)
 
     def release(self) -> None:
-        self._engine.release()
+        self._sessions = []
+        heap.trim()
 
-    def _activation(self, image: np.ndarray) -> np.ndarray | PhotoError:
+    def _open(self) -> list[InferenceSession]:
+        """The last piece first: it is usually the largest, and loading takes room."""
+        sessions: list[InferenceSession] = []
+        for name in reversed(prefix_chain(self._bundle.manifest)):
+            with running(self._what):
+                options = session_options(self._session_threads)
+                sessions.insert(0, open_session(b"".join(self._bundle.graph(name)), options))
+            heap.trim()
+        return sessions
+
+    def _activation(
+        self, sessions: Sequence[InferenceSession], image: np.ndarray | PhotoError
+    ) -> np.ndarray | PhotoError:
+        if isinstance(image, PhotoError):
+            return image
         # One at a time is as fast as a batch on a CPU, and its result cannot depend on the others.
-        values = self._engine.run(PREFIX_GRAPH, {"images": image[None]}).get("activations")
-        expected = self._manifest.activation
-        if values is None or (values.shape, values.dtype) != ((1, *expected.shape), expected.dtype):
+        values = image[None]
+        with running(self._what):
+            for session in sessions:
+                (values,) = session.run(None, {"images": values})
+        expected = self._bundle.manifest.activation
+        if (values.shape, values.dtype) != ((1, *expected.shape), expected.dtype):
             raise BundleError("The bundle's prefix does not match its manifest. Export it again.")
         if not np.isfinite(values).all():
             return PhotoError("the model's frozen layers overflow on it")
         return values
 
 
-def _prefix_key(bundle: Bundle) -> str:
-    """The same for two bundles only if they turn every photo into the same activation.
-
-    Added frames are filed under it, so a bundle's must never change.
-    """
-    manifest = bundle.manifest
+def _checksums(manifest: Manifest) -> list[str | None]:
     graph = manifest.graphs[PREFIX_GRAPH]
     members = [graph.member, *(manifest.tensors[name].member for name in graph.constants)]
-    contents = [member and manifest.members[member] for member in members]
-    return digest(msgspec.json.encode([contents, manifest.preprocessing, manifest.activation]))
+    return [member and manifest.members[member] for member in members]
+
+
+def _key(manifest: Manifest, checksums: Sequence[str | None]) -> str:
+    """Added frames outlast releases, so a bundle's key must never change."""
+    return digest(msgspec.json.encode([checksums, manifest.preprocessing, manifest.activation]))
