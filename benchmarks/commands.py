@@ -1,10 +1,13 @@
 """Run a real gap-edge command in a process of its own, and measure it. Linux only."""
 
 import json
+import statistics
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 # VmHWM starts afresh in a new program. The peak that getrusage reports can be the parent's.
@@ -33,13 +36,20 @@ class Ran:
         return self.lines[0] if self.lines else {}
 
 
-def run(*arguments: object, check: bool = True) -> Ran:
+def run(*arguments: object, check: bool = True, checkout: Path | None = None) -> Ran:
+    """With a `checkout`, it runs there, and so it is that version's command."""
     started = time.perf_counter()
     command = [sys.executable, "-c", MEASURED, *map(str, arguments), "--json"]
-    ran = subprocess.run(command, capture_output=True, text=True)
+    ran = subprocess.run(command, capture_output=True, text=True, cwd=checkout)
     seconds = time.perf_counter() - started
     if check and ran.returncode:
         raise RuntimeError(ran.stderr)
     messages, _, peak_kb = ran.stderr.strip().rpartition("\n")
     lines = [json.loads(line) for line in ran.stdout.splitlines()]
     return Ran(lines, messages, seconds, int(peak_kb) * 1024 / 1e6)
+
+
+def typical(runs: Sequence[Ran]) -> Ran:
+    """The last of several runs of one command, with their median time and their highest peak."""
+    seconds = statistics.median(ran.seconds for ran in runs)
+    return replace(runs[-1], seconds=seconds, peak_mb=max(ran.peak_mb for ran in runs))

@@ -1,6 +1,5 @@
 """Measure the peak memory of `gap-edge adapt`, as `python -m benchmarks.memory COMMAND`."""
 
-import itertools
 import re
 import shutil
 import tempfile
@@ -48,22 +47,21 @@ def enlarge(photos: Path, work: Path, count: int) -> None:
 @click.option("--limit", "limits", multiple=True, default=["300MB"], show_default=True)
 @click.pass_obj
 def peaks(work: Path, bundle: Path, photos: Path, count: int, limits: tuple[str, ...]) -> None:
-    """On PHOTOS enlarged to 12 MP: by default, over an adapted model, and under limits.
-
-    One epoch stands for all, as each allocates the same.
-    """
+    """On PHOTOS enlarged to 12 MP: by default, over an adapted model, and under limits."""
     enlarge(photos, work, count)
-    quick = ("--epochs", 1)
-    click.echo(f"default: {adapt(work, bundle, *quick).peak_mb:.0f} MB")
-    published = adapt(work, bundle, *quick, "--method", "gap", out="used")
+    predicting = run("predict", "--images", work / "roll", "--model", bundle).peak_mb
+    default = adapt(work, bundle).peak_mb
+    click.echo(f"default: {default:.0f} MB, {default / predicting:.2f} of predict's")
+    # One epoch stands for all, as each allocates the same.
+    published = adapt(work, bundle, "--epochs", 1, "--method", "gap", out="used")
     click.echo(f"--method gap: {published.peak_mb:.0f} MB")
-    again = adapt(work, bundle, *quick, out="used")
+    again = adapt(work, bundle, out="used")
     click.echo(f"default, with an adapted model in use: {again.peak_mb:.0f} MB")
     refused = adapt(work, bundle, "--memory-limit", "1MB", check=False)
     (least,) = re.findall(r"--memory-limit (\d+MB)", refused.messages)
     click.echo(f"--memory-limit 1MB: refused in {refused.seconds:.1f} s, naming {least}")
     for limit in (least, *limits):
-        ran = adapt(work, bundle, *quick, "--memory-limit", limit, out="used", check=False)
+        ran = adapt(work, bundle, "--memory-limit", limit, out="used", check=False)
         ending = f"{ran.peak_mb:.0f} MB" if ran.result else "refused"
         click.echo(f"--memory-limit {limit}, with an adapted model in use: {ending}")
 
@@ -71,17 +69,16 @@ def peaks(work: Path, bundle: Path, photos: Path, count: int, limits: tuple[str,
 @main.command()
 @bundle_argument
 @photos_argument
-@click.option("--epochs", default=1, show_default=True)
 @click.pass_obj
-def growth(work: Path, bundle: Path, photos: Path, epochs: int) -> None:
-    """From 1,000 to 10,000 photos, with sampling off. PHOTOS is repeated as needed."""
+def growth(work: Path, bundle: Path, photos: Path) -> None:
+    """From PHOTOS to ten copies of each, with sampling off."""
     runs = []
-    for count in (1000, 10_000):
-        for index, photo in zip(range(count), itertools.cycle(find_photos(photos))):
+    for copies in (1, 10):
+        for index, photo in enumerate(find_photos(photos) * copies):
             shutil.copyfile(photo, work / "roll" / f"{index}{photo.suffix}")
-        runs.append(adapt(work, bundle, "--max-images", 0, "--epochs", epochs))
+        runs.append(adapt(work, bundle, "--max-images", 0))
         click.echo(
-            f"{runs[-1].result['images']}: {runs[-1].seconds:.0f} s, {runs[-1].peak_mb:.0f} MB"
+            f"{runs[-1].result['images']}: {runs[-1].seconds:.1f} s, {runs[-1].peak_mb:.0f} MB"
         )
     few, many = runs
     click.echo(f"time x{many.seconds / few.seconds:.1f}, memory x{many.peak_mb / few.peak_mb:.2f}")

@@ -90,15 +90,16 @@ def require_self_contained(
 
     `training` admits the ops that onnxruntime-training writes into its artifacts.
     """
-    if kind == "node" and (domain := _string(message, NODE_DOMAIN)):
-        op = _string(message, NODE_OP)
-        if not training or domain != TRAINING_DOMAIN or op in OPS_THAT_LOAD:
-            raise BundleError(f"a graph holds {op!r}, an op from outside standard ONNX")
+    forbidden, children = FORBIDDEN[kind], CHILDREN[kind]
     for field, value in _fields(message):
-        if value and field in FORBIDDEN[kind]:
-            raise BundleError(f"a graph holds {FORBIDDEN[kind][field]}")
-        if field in CHILDREN[kind] and isinstance(value, memoryview):
-            require_self_contained(value, training, CHILDREN[kind][field])
+        if field in children and isinstance(value, memoryview):
+            require_self_contained(value, training, children[field])
+        elif field in forbidden and value:
+            raise BundleError(f"a graph holds {forbidden[field]}")
+        elif field == NODE_DOMAIN and kind == "node" and value:
+            op, domain = _string(message, NODE_OP), _string(message, NODE_DOMAIN)
+            if not training or domain != TRAINING_DOMAIN or op in OPS_THAT_LOAD:
+                raise BundleError(f"a graph holds {op!r}, an op from outside standard ONNX")
 
 
 def _varint(value: int) -> bytes:
@@ -118,6 +119,8 @@ def _text(field: int, text: str) -> bytes:
 
 
 def _read_varint(message: memoryview, at: int) -> tuple[int, int]:
+    if at < len(message) and message[at] < 128:
+        return message[at], at + 1
     value = 0
     for index, byte in enumerate(message[at : at + 10]):
         value |= (byte & 127) << 7 * index

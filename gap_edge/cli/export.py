@@ -31,6 +31,11 @@ from gap_edge.storage import require_writable
     is_flag=True,
     help="At depth all, let `adapt --method gap` learn from random crops, as in the paper.",
 )
+@click.option(
+    "--int8",
+    is_flag=True,
+    help="Quantise the frozen layers, for a smaller bundle and model. Needs --source-images.",
+)
 @click.option("--engine", type=click.Choice(["onnxruntime", "ort-training"]), default="onnxruntime")
 @click.option("--out", type=options.FILE_TO_WRITE, default="model.gap")
 @options.as_json
@@ -55,6 +60,7 @@ def command(checkpoint: Path, out: Path, as_json: bool, **settings: Any) -> None
                 "classes": manifest.classes,
                 "preprocessing": manifest.preprocessing,
                 "source_accuracy": exported.source_accuracy,
+                "int8": exported.int8,
                 "compared_with": exported.compared_with,
                 "assumed": manifest.assumed,
                 "notes": exported.notes,
@@ -65,10 +71,16 @@ def command(checkpoint: Path, out: Path, as_json: bool, **settings: Any) -> None
     terminal.say(
         f"Wrote {out}: {manifest.arch}, {len(manifest.classes)} classes, depth {manifest.depth}."
     )
+    before = " and before int8" if exported.int8 else ""
     terminal.say(
-        f"On made-up images, its answers match those of {exported.compared_with}, and its "
-        "gradients match PyTorch's."
+        f"On made-up images{before}, its answers match those of "
+        f"{exported.compared_with}, and its gradients match PyTorch's."
     )
     terminal.say(f"Preprocessing: {manifest.preprocessing.describe()}")
     if exported.source_accuracy is not None:
         terminal.say(f"Accuracy on the source images: {exported.source_accuracy:.1%}")
+    if int8 := exported.int8:
+        terminal.say(
+            f"{int8.layers - int8.float_layers} of its {int8.layers} frozen layers compute in "
+            f"int8, which changed that accuracy by {0 - int8.points_lost:+.1f} points."
+        )

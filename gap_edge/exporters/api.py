@@ -19,8 +19,10 @@ from gap_edge.errors import CheckpointError, ExportError, InputError
 from gap_edge.exporters import evidence
 from gap_edge.exporters.assembly import Parts, assemble, freeze
 from gap_edge.exporters.autodiff import NoGradientRule
+from gap_edge.exporters.frozen.int8 import layers_of
 from gap_edge.exporters.frozen.narrowing import halved_if_harmless
 from gap_edge.exporters.frozen.network import Network
+from gap_edge.exporters.source_images import Images, Quantised, quantise, see
 from gap_edge.importers import Foreign
 from gap_edge.importers.transforms import from_compose
 from gap_edge.interpreter.engines.ort_training import training_api
@@ -36,7 +38,6 @@ from gap_edge.surgery.capture import evaluating
 from gap_edge.surgery.cut import Depth
 from gap_edge.surgery.head import agrees, run, split_head
 from gap_edge.training.checkpoint import is_own, restore_own
-from gap_edge.training.labelled import encode
 from gap_edge.training.replicator import fit_replicator, posteriors_from_head
 from gap_edge.userfiles.classes import class_names, read_classes
 from gap_edge.userfiles.preprocessing import read_preprocessing
@@ -45,7 +46,6 @@ DEPTHS: tuple[Depth, ...] = get_args(Depth)
 DEFAULT_DEPTH: Depth = "bottleneck"
 
 Classes = Sequence[str] | Mapping[Any, Any] | StrPath
-Images = Mapping[int, Sequence[Path]]
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,7 @@ class Exported:
     skipped: list[Skipped] = field(default_factory=list)
     compared_with: str = ""
     """What the bundle's answers were checked against."""
+    int8: Quantised | None = None
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,8 @@ class _Job:
     depth: Depth
     crop_and_flip: bool
     engine: EngineName
+    int8: bool
+    source_images: StrPath | None
     on_progress: OnProgress | None
 
     def __post_init__(self) -> None:
@@ -73,6 +76,10 @@ class _Job:
             raise InputError(f"Choose a depth of {DEPTHS} and an engine of {get_args(EngineName)}.")
         if self.crop_and_flip and self.depth != "all":
             raise InputError("Only a network that learns whole sees new crops. Add --depth all.")
+        if self.int8 and self.source_images is None:
+            raise InputError(
+                "--int8 is calibrated and checked on labelled photos. Add --source-images."
+            )
         if self.engine == "ort-training":
             training_api()  # In the wrong environment, fail before the slow part.
 
@@ -87,10 +94,11 @@ def export_model(
     depth: Depth = DEFAULT_DEPTH,
     crop_and_flip: bool = False,
     engine: EngineName = "onnxruntime",
+    int8: bool = False,
     on_progress: OnProgress | None = None,
 ) -> Exported:
     """Export a classifier that ends in a linear layer. The model itself is not changed."""
-    job = _Job(Path(out), depth, crop_and_flip, engine, on_progress)
+    job = _Job(Path(out), depth, crop_and_flip, engine, int8, source_images, on_progress)
     if not isinstance(preprocessing, Preprocessing):
         preprocessing = from_compose(preprocessing)
     halves, name = split_head(model, preprocessing.shape), type(model).__name__
@@ -98,7 +106,7 @@ def export_model(
     found = Foreign(model, name, count, preprocessing, f"your {name}", model, halves=halves)
     names = classes if isinstance(classes, Mapping) else list(classes)
     with evaluating(model):
-        return _export_foreign(found, names, source_images, job)
+        return _export_foreign(found, names, job)
 
 
 def export_checkpoint(
@@ -112,24 +120,26 @@ def export_checkpoint(
     depth: Depth | None = None,
     crop_and_flip: bool = False,
     engine: EngineName = "onnxruntime",
+    int8: bool = False,
     on_progress: OnProgress | None = None,
 ) -> Exported:
     """Export a checkpoint from `train`, a hub's folder, an ONNX file or a model's saved weights."""
     contents = importers.read_file(Path(checkpoint))
     if Path(out).exists() and Path(out).samefile(checkpoint):
         raise InputError(f"{out} is the checkpoint itself. Choose another --out.")
+    options = (crop_and_flip, engine, int8, source_images, on_progress)
     if not is_own(contents):
-        job = _Job(Path(out), depth or DEFAULT_DEPTH, crop_and_flip, engine, on_progress)
+        job = _Job(Path(out), depth or DEFAULT_DEPTH, *options)
         found = importers.examine(
             contents, arch, read_preprocessing(preprocess) if preprocess else {}
         )
-        return _export_foreign(found, classes, source_images, job)
+        return _export_foreign(found, classes, job)
 
     own = restore_own(contents)
     described, classifier = own.description, own.classifier
     # A small network that was trained from scratch has no general features worth freezing.
     usual = described.depth if described.arch in DIGIT_NETS else DEFAULT_DEPTH
-    job = _Job(Path(out), depth or usual, crop_and_flip, engine, on_progress)
+    job = _Job(Path(out), depth or usual, *options)
     if arch not in (None, described.arch):
         raise InputError(f"{checkpoint} is a {described.arch}, not {arch}. Leave out --arch.")
     if preprocess:
@@ -144,12 +154,10 @@ def export_checkpoint(
     return replace(done, compared_with="the checkpoint's model in PyTorch")
 
 
-def _export_foreign(
-    found: Foreign, classes: Classes | None, source_images: StrPath | None, job: _Job
-) -> Exported:
+def _export_foreign(found: Foreign, classes: Classes | None, job: _Job) -> Exported:
     saved = found.class_names or ()
     names = _names(classes, found.classes, saved)
-    images = _find(source_images, names, saved)
+    images = _find(job.source_images, names, saved)
     if images:
         found = evidence.settle(found, images, names)
     if found.doubt:
@@ -205,17 +213,25 @@ def _find(folder: StrPath | None, names: Sequence[str], saved: Sequence[str]) ->
 
 
 def _export(parts: Parts, replicator: Replicator | None, images: Images, job: _Job) -> Exported:
-    network = halved_if_harmless(freeze(parts, job.depth, job.crop_and_flip))
-    accuracy, notes, skipped = None, [], []
+    network = freeze(parts, job.depth, job.crop_and_flip)
+    if not job.int8:
+        network = halved_if_harmless(network)
+    elif not layers_of(network.prefix):
+        raise InputError(
+            f"--int8 quantises the frozen layers, and at depth {job.depth} none has weights. "
+            "Add --depth bottleneck, or leave out --int8."
+        )
+    accuracy, notes, skipped, quantised = None, [], [], None
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         posteriors, labels = posteriors_from_head(parts.head)
         if images:
-            real = encode(images, network.preprocessing, network.features, job.on_progress)
-            features = real.values.float()
-            scores = evidence.Scores(parts.classify(features).detach(), real.labels)
-            evidence.check_order(scores, parts.classes)
-            accuracy, skipped = scores.accuracy, real.skipped
+            seen = see(network, images, job.on_progress)
+            evidence.check_order(seen.scores, parts.classes)
+            if job.int8:
+                seen, quantised = quantise(seen, images, job.on_progress)
+            network, real = seen.network, seen.scores
+            accuracy, skipped = real.accuracy, seen.skipped
             if accuracy < evidence.DOUBTFUL_ACCURACY:
                 notes.append(
                     f"The model gets only {accuracy:.1%} of the source images right. "
@@ -223,13 +239,13 @@ def _export(parts: Parts, replicator: Replicator | None, images: Images, job: _J
                 )
             absent = ~torch.isin(labels, real.labels)
             if not absent.any():
-                parts = replace(parts, centroids=class_centroids(features, real.labels))
-            posteriors = torch.cat([scores.logits.softmax(1), posteriors[absent]])
+                parts = replace(parts, centroids=class_centroids(seen.features, real.labels))
+            posteriors = torch.cat([real.logits.softmax(1), posteriors[absent]])
             labels = torch.cat([real.labels, labels[absent]])
         if replicator is None or images:
             replicator = fit_replicator(posteriors, labels, job.on_progress)
     manifest = _assemble(parts, replicator, network, job)
-    return Exported(manifest, accuracy, notes, skipped)
+    return Exported(manifest, accuracy, notes, skipped, int8=quantised)
 
 
 def _compare(parts: Parts, found: Foreign) -> None:

@@ -24,6 +24,7 @@ from gap_edge.bundle.manifest import (
 from gap_edge.bundle.reader import Bundle
 from gap_edge.bundle.writer import BundleWriter
 from gap_edge.exporters.autodiff import add_gradients
+from gap_edge.exporters.frozen.narrowing import shortened
 from gap_edge.exporters.frozen.network import Answers, Network
 from gap_edge.exporters.frozen.storing import checksums, pack_prefix, without_weights
 from gap_edge.exporters.graphs import GraphBuilder
@@ -139,10 +140,14 @@ def assemble(
         model.metadata_props["classes"] = msgspec.json.encode(parts.classes).decode()
         model.metadata_props["preprocessing"] = msgspec.json.encode(preprocessing).decode()
         graphs[MODEL_GRAPH] = pack(writer, MODEL_GRAPH, model, tensors)
+        features = _features(engine, frozen_weights)
+        if "int8" in features:
+            unused = tensors.keys() - graphs[MODEL_GRAPH].constants
+            tensors |= {name: shortened(tensors[name]) for name in unused}
         stored = {name: writer.add_tensor(values) for name, values in tensors.items()}
         manifest = Manifest(
             format=FORMAT,
-            requires=_features(engine, stored),
+            requires=features,
             exporter=f"gap-edge {version('gap-edge')}",
             arch=parts.arch,
             depth=depth,
@@ -166,9 +171,9 @@ def assemble(
     return manifest
 
 
-def _features(engine: EngineName, tensors: Mapping[str, Tensor]) -> tuple[str, ...]:
+def _features(engine: EngineName, weights: Mapping[str, np.ndarray]) -> tuple[str, ...]:
     needs = {
-        "int8": any(tensor.dtype == "int8" for tensor in tensors.values()),
+        "int8": any(values.dtype == np.int8 for values in weights.values()),
         "ort-training": engine == "ort-training",
     }
     return tuple(feature for feature, needed in needs.items() if needed)

@@ -20,7 +20,7 @@ from gap_edge.photos.preprocessing import Preprocessing
 
 SMALL_PHOTO_BYTES = 12_000_000  # a camera's JPEG, drafted for a 224-pixel input, takes half
 MAX_WORKERS = 8
-LOOK_AHEAD_PER_WORKER = 2
+LOOK_AHEAD_PER_WORKER = 1
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-import psutil
 
 from gap_edge.bundle.manifest import Graph, Manifest, Port, Tensor
 from gap_edge.bundle.program import Epoch, Method, Run, Sweep
@@ -32,6 +31,8 @@ class Fit:
 
 
 def resident_bytes() -> int:
+    import psutil  # Only a run under a limit need wait for this.
+
     return psutil.Process().memory_info().rss
 
 

@@ -59,8 +59,10 @@ def test_threads_bounds_the_model_and_the_decoders(
 
     watch("session_options")
     watch("load_many")
-    cli(command, "--images", swatches(red=[RED]), "--model", colour_model(), "--threads", 3)
-    assert asked == [3, 3]
+    watch("side_by_side")
+    cli(command, "--images", swatches(red=[RED]), "--model", colour_model(), "--threads", 6)
+    session, decoders, lanes = asked
+    assert (session - 1 + lanes, decoders) == (6, 6)  # A session counts its caller as a thread.
 
 
 def test_a_model_that_overflows_gives_an_error_and_no_nan(colour_model, swatches, cli):

@@ -14,7 +14,7 @@ from gap_edge.exporters.cleanup.shapes import (
     measure_used_inputs,
 )
 
-__all__ = ["clean", "fold_batch_norm", "number_values"]
+__all__ = ["clean", "fold_batch_norm", "infer_shapes", "number_values"]
 
 PASSES = (
     common.InlinePass(),

@@ -4,12 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 import onnx_ir as ir
+import torch
 
 from gap_edge.exporters.frozen.network import Network
 from gap_edge.method.probes import PROBES, probe_images
 
 # Smaller tensors, such as biases and depthwise filters, would add much error and save little.
 LEAST_VALUES = 8192
+LEAST_SHORTENED = 100_000
 # Rounding alone moves a tensor by under 2⁻¹¹. More means overflow, or values flushed toward zero.
 MOST_ROUNDING = 2**-11
 MOST_DRIFT = 0.01
@@ -43,11 +45,18 @@ def in_bytes(prefix: ir.Model) -> ir.Model:
     prefix = prefix.clone()
     for node, weight, values in _large_weights(prefix.graph):
         if node.op_type in PRODUCTS and node.inputs[1] is weight:
-            outputs_first = node.op_type == "Conv" or node.attributes.get_int("transB", 0)
+            outputs_first = node.op_type == "Conv" or node.attributes.get_int("transB") == 1
             inner = tuple(range(1, values.ndim) if outputs_first else range(values.ndim - 1))
             scales = (np.abs(values).max(inner, keepdims=True) / 127).clip(min=1e-30)
             _store(prefix.graph, weight, (values / scales).round().astype(np.int8), scales)
     return in_halves(prefix)
+
+
+def shortened(values: np.ndarray) -> np.ndarray:
+    """A large float32 tensor at bfloat16's precision, which deflates to half its size."""
+    if values.dtype != np.float32 or values.size < LEAST_SHORTENED:
+        return values
+    return torch.tensor(values).bfloat16().float().numpy()
 
 
 def _large_weights(graph: ir.Graph) -> Iterator[tuple[ir.Node, ir.Value, np.ndarray]]:

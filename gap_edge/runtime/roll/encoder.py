@@ -1,9 +1,8 @@
 """Runs a bundle's prefix, the frozen layers, on photos."""
 
+import threading
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
-from functools import partial
-from itertools import chain, islice
 
 import msgspec
 import numpy as np
@@ -24,7 +23,7 @@ class Encoder:
         self._bundle, self._threads = bundle, threads
         self._lanes, self._session_threads = into_lanes(threads)
         self._sessions: list[InferenceSession] = []
-        self._what = f"the graph {PREFIX_GRAPH!r} of {bundle.path}"
+        self._opening = threading.Lock()
         manifest = bundle.manifest
         self.prefix = _key(manifest, _checksums(manifest))
         """The same for two bundles only if they turn every photo into the same activation."""
@@ -35,38 +34,38 @@ class Encoder:
         self, photos: Iterable[Photo], decode_budget: int | None = None
     ) -> Generator[np.ndarray | PhotoError, None, None]:
         """Each photo's activation, or the reason why it has none, in order."""
-        rest = iter(photos)
-        if not (first := list(islice(rest, 1))):
-            return
-        sessions = self._sessions = self._sessions or self._open()
+
+        def encode(image: np.ndarray | PhotoError) -> np.ndarray | PhotoError:
+            return image if isinstance(image, PhotoError) else self._activation(image)
+
         preprocessing = self._bundle.manifest.preprocessing
-        images = load_many(chain(first, rest), preprocessing, self._threads, decode_budget)
-        with closing(images):
-            yield from side_by_side(partial(self._activation, sessions), images, self._lanes)
+        with closing(load_many(photos, preprocessing, self._threads, decode_budget)) as images:
+            yield from side_by_side(encode, images, self._lanes)
 
     def release(self) -> None:
-        self._sessions = []
+        with self._opening:
+            self._sessions = []
         heap.trim()
+
+    def _opened(self) -> list[InferenceSession]:
+        with self._opening:
+            self._sessions = self._sessions or self._open()
+            return self._sessions
 
     def _open(self) -> list[InferenceSession]:
         """The last piece first: it is usually the largest, and loading takes room."""
         sessions: list[InferenceSession] = []
         for name in reversed(prefix_chain(self._bundle.manifest)):
-            with running(self._what):
-                options = session_options(self._session_threads)
-                sessions.insert(0, open_session(b"".join(self._bundle.graph(name)), options))
+            options = session_options(self._session_threads)
+            sessions.insert(0, open_session(b"".join(self._bundle.graph(name)), options))
             heap.trim()
         return sessions
 
-    def _activation(
-        self, sessions: Sequence[InferenceSession], image: np.ndarray | PhotoError
-    ) -> np.ndarray | PhotoError:
-        if isinstance(image, PhotoError):
-            return image
+    def _activation(self, image: np.ndarray) -> np.ndarray | PhotoError:
         # One at a time is as fast as a batch on a CPU, and its result cannot depend on the others.
         values = image[None]
-        with running(self._what):
-            for session in sessions:
+        with running(f"the graph {PREFIX_GRAPH!r} of {self._bundle.path}"):
+            for session in self._opened():
                 (values,) = session.run(None, {"images": values})
         expected = self._bundle.manifest.activation
         if (values.shape, values.dtype) != ((1, *expected.shape), expected.dtype):

@@ -45,7 +45,9 @@ class Rows:
     def read(self, name: str) -> memoryview | None:
         """None if the row is missing or damaged."""
         try:
-            content = memoryview((self.folder / name).read_bytes())
+            # Every sweep reads every row, and pathlib or a buffer would double the cost.
+            with open(f"{self.folder}/{name}", "rb", buffering=0) as file:  # noqa: PTH123
+                content = memoryview(file.readall())
             checksum, tagged = HEADER.unpack_from(content)
         except (OSError, struct.error):
             return None
