@@ -3,12 +3,17 @@
 const list = document.getElementById("photos");
 const cards = [...list.children];
 const { classes, likely, cells, pieces, download } = JSON.parse(list.dataset.facts);
-const names = [...classes, "None of these"];
+const names = [...classes, "None of the classes"];
 const NONE = classes.length;
 const searches = list.querySelector("input") !== null;
 const saveButton = document.getElementById("save");
 const loose = (text) =>
-  text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase().replace(/[\s_-]+/g, " ").trim();
+  text
+    .normalize("NFKD")
+    .replace(/\p{M}/gu, "")
+    .toLowerCase()
+    .replace(/[\s_-]+/g, " ")
+    .trim();
 const looseNames = names.map(loose);
 
 // Numbering the choices would mislead where the classes are numbers themselves.
@@ -47,7 +52,8 @@ function offered(at) {
   const first = [...likely[at], answers[at] ?? NONE, NONE];
   const ordered = [...new Set([...first, ...all])];
   if (!typed) return unfolded.has(at) ? ordered : [...new Set(first)];
-  const misfit = (label) => (looseNames[label] === typed ? 0 : looseNames[label].startsWith(typed) ? 1 : 2);
+  const misfit = (label) =>
+    looseNames[label] === typed ? 0 : looseNames[label].startsWith(typed) ? 1 : 2;
   return ordered
     .filter((label) => typed.split(" ").every((word) => looseNames[label].includes(word)))
     .sort((a, b) => misfit(a) - misfit(b));
@@ -145,7 +151,8 @@ document.onkeydown = (event) => {
   // A key that is held down must not answer photos that nobody has looked at.
   if (isCommand || event.isComposing || (event.repeat && keys.includes(event.key))) return;
   const at = cards.findIndex((card) => card.contains(event.target));
-  if (at >= 0 ? press(event, at) : event.key.startsWith("Arrow") && resume()) event.preventDefault();
+  if (at >= 0 ? press(event, at) : event.key.startsWith("Arrow") && resume())
+    event.preventDefault();
 };
 
 /** Goes to the first photo with no answer or, if there is none, to the last. */
