@@ -136,6 +136,38 @@ def test_labelled_photos_add_accuracy_and_a_confusion_matrix(digits, quick_maps)
         assert " ".join([name, right, *map(str, row[row > 0])]) in Page().text
 
 
+def test_photos_whose_labels_were_learned_do_not_score(digits, quick_maps):
+    taught = sorted((digits / "handwritten/3").iterdir())[:5]
+    with gap_edge.Adaptation(digits / "model.gap", "adapted") as adaptation:
+        adaptation.add(taught, label="3")
+    Path("copies/3").mkdir(parents=True)
+    for photo in taught:
+        shutil.copy(photo, "copies/3")
+    with pytest.raises(InputError, match="cannot score"):
+        write_report(labelled="copies")
+    Path("copies/3/0.png").touch()
+    shutil.copytree(digits / "handwritten/4", "copies/4")
+    _, scores = write_report(labelled="copies")
+    assert list(scores.in_use.per_class) == list(scores.shipped.per_class) == ["4"]
+    assert "5 more are left out" in Page().text
+
+
+@pytest.mark.parametrize(
+    ("outcome", "reason_code", "advice"),
+    [
+        ("kept-source", "needs-labels", "Run gap-edge ask on these photos"),
+        ("kept-previous", "labels-disagree", "gap-edge labels lists them"),
+        ("adapted", "learned-labels", "look for wrong answers"),
+    ],
+)
+def test_labels_and_a_fleet_are_told_of(outcome, reason_code, advice, quick_maps):
+    told = {"outcome": outcome, "reason_code": reason_code, "labels": 20, "fleet_sha256": "f" * 64}
+    edit("run.json", lambda record: record.update(told))
+    write_report()
+    for words in (advice, "Answers given 20 for the 200 photos", "a fleet's bundle", "f" * 64):
+        assert words in Page().text
+
+
 def test_names_stay_text(quick_maps):
     def rename_in_record(record):
         record["class_mix"][MARKUP] = record["class_mix"].pop("3")
