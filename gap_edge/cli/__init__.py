@@ -13,6 +13,7 @@ from gap_edge.errors import GapEdgeError
 STAGES = {
     "Start here": ("export", "adapt"),
     "With no model of your own": ("demo", "train"),
+    "Before shipping": ("trial",),
     "When unlabeled photos are not enough": ("ask", "labels"),
     "To use and judge a model": ("predict", "evaluate", "report"),
     "On a device in service": ("status", "rollback", "clear-cache"),

@@ -1,0 +1,75 @@
+"""A camera's figures in words, for the terminal and the page alike."""
+
+from gap_edge.trial.cameras import ORDERS
+from gap_edge.trial.conclusions import LABELS, signed, span
+from gap_edge.trial.results import Camera, Recall, Score
+
+Table = list[list[str]]
+"""Its first row is the heading."""
+MODELS = ("Shipped", "Adapted", f"With {LABELS}")
+
+
+def models(camera: Camera) -> dict[str, Score]:
+    scores = (camera.shipped, camera.adapted, camera.with_labels)
+    return {name: score for name, score in zip(MODELS, scores, strict=True) if score}
+
+
+def about(camera: Camera) -> str:
+    return f"{camera.images:,} photos, in order {ORDERS[camera.order]}"
+
+
+def accuracy(camera: Camera) -> Table:
+    rows = [["On later photos", "Accuracy", "Gain in points"]]
+    for name, score in models(camera).items():
+        low, high = (f"{100 * share:.1f}" for share in score.accuracy_interval)
+        gain = f"{signed(score.gain)} ({span(score.gain_interval)})" * (name != MODELS[0])
+        rows.append([name, f"{score.accuracy:.1%} ({low} to {high})", gain])
+    return rows
+
+
+def at_threshold(camera: Camera, threshold: float) -> Table:
+    rows = [[f"At {threshold:g}", "Accepted", "Precision", "False triggers"]]
+    for name, score in models(camera).items():
+        at = score.at_threshold
+        rows.append([name, *map(percent, (at.accepted, at.precision, at.false_triggers))])
+    has_other = camera.shipped and camera.shipped.at_threshold.false_triggers is not None
+    return rows if has_other else [row[:-1] for row in rows]
+
+
+def recall(camera: Camera) -> Table:
+    """Classes that lose come first, and then the weakest."""
+    classes = sorted(camera.per_class.items(), key=lambda pair: _worry(pair[1]))
+    rows = [["Recall", "Photos", *MODELS]] + [
+        [name, f"{of.images:,}", *map(percent, (of.shipped, of.adapted, of.with_labels))]
+        for name, of in classes
+    ]
+    return rows if camera.with_labels else [row[:-1] for row in rows]
+
+
+def runs(camera: Camera) -> Table:
+    rows = [["Earlier", "Later", "Verdict", "Gain", MODELS[-1]]] + [
+        [
+            *(f"{run.earlier:,}", f"{run.later:,}", run.reason_code),
+            *(signed(run.gain), signed(run.gain_with_labels or 0)),
+        ]
+        for run in camera.runs
+    ]
+    return rows if camera.with_labels else [row[:-1] for row in rows]
+
+
+def about_runs(camera: Camera) -> str:
+    assert camera.worst_run
+    adopted, worst = sum(run.adopted for run in camera.runs), camera.worst_run
+    labels = "" if camera.labels_add is None else f" {LABELS} add {signed(camera.labels_add)}."
+    return (
+        f"{adopted} of {len(camera.runs)} runs adopted a new model. Worst run: "
+        f"{signed(worst.gain)} points, from {worst.shipped:.1%} to {worst.adapted:.1%}.{labels}"
+    )
+
+
+def _worry(of: Recall) -> tuple[float, float]:
+    return min(of.adapted - of.shipped, 0), of.adapted
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"
