@@ -7,12 +7,39 @@ from gap_edge import fleet
 from gap_edge.cli import options, terminal
 from gap_edge.fleet.page import SECTIONS, headline, staleness
 
+MOST_SHOWN = 10
+LITTLE_TRUST = 0.5
+
 folders = click.argument("folders", type=options.PATH, nargs=-1, required=True, metavar="DIR...")
 
 
 @click.group("fleet")
 def command() -> None:
     """Pool what many devices learn, and watch them all on one page."""
+
+
+@command.command("merge")
+@folders
+@click.option(
+    "--bundle", type=options.PATH, default="model.gap", help="The one that the devices have."
+)
+@click.option("--out", type=options.FILE_TO_WRITE, default="fleet.gap")
+@options.as_json
+def merge(folders: tuple[Path, ...], bundle: Path, out: Path, as_json: bool) -> None:
+    """Pool the devices' contributions into a bundle to adapt from.
+
+    Each DIR holds a device's contribution.bin, or is a folder of such folders.
+    """
+    done = fleet.merge(folders, bundle, out)
+    terminal.warn_skipped(done.left_out)
+    if as_json:
+        terminal.say_json(done)
+        return
+    doubted = [device for device in done.merged if device.trust < LITTLE_TRUST]
+    _say_some([f"{d.path} disagrees with the rest: trust {d.trust:.2f}" for d in doubted])
+    total = len(done.merged) + len(done.left_out)
+    terminal.say(f"Merged {len(done.merged):,} of {total:,} into {out}, {done.fleet_sha256[:12]}.")
+    terminal.say("Copy it to the devices, and give it to `gap-edge adapt` as --bundle.")
 
 
 @command.command("report")
@@ -34,3 +61,10 @@ def report(folders: tuple[Path, ...], out: Path, as_json: bool) -> None:
         if count:
             terminal.say(f"{count:>7,}  {SECTIONS[state][0]}")
     terminal.say(f"Wrote {out}. Open it in a browser.")
+
+
+def _say_some(lines: list[str]) -> None:
+    for line in lines[:MOST_SHOWN]:
+        terminal.say(line)
+    if lines[MOST_SHOWN:]:
+        terminal.say(f"So do {len(lines) - MOST_SHOWN:,} more, which --json lists.")
