@@ -43,7 +43,7 @@ class Lesson:
             name = earlier.photo.name if earlier else f"<labelled frame {self._last}>"
             photo = replace(photo, name=name)
         name, is_other = self._name(label), label == len(self._classes)
-        said = name if filed else earlier and earlier.filed
+        said = name if filed else earlier.filed if earlier else None
         answer = Answer(photo, name, self._last, self._none_of if is_other else None, said)
         if earlier and filed and earlier.filed == name:
             kept = answer if earlier.label == name else earlier
