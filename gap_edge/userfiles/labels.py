@@ -139,7 +139,10 @@ def _rows(text: str) -> Iterator[tuple[int, str, str]]:
             raise InputError(f"line {reader.line_num}: {error}. Save it as CSV again.") from None
         if columns:
             return
-    raise InputError("it has no heading. Make its first line 'path,label', and save it as CSV.")
+    raise InputError(
+        "it has no heading with both 'path' and 'label'. Make that its first line, and save it "
+        "as CSV."
+    )
 
 
 def _columns(row: list[str]) -> list[int]:

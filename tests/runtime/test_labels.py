@@ -10,7 +10,6 @@ from click.testing import CliRunner
 from PIL import Image
 
 import gap_edge
-from gap_edge.cli import labels as labels_command
 from gap_edge.cli import main
 from gap_edge.errors import InputError
 from gap_edge.interpreter.loop import Loop
@@ -20,16 +19,6 @@ from tests.runtime.support import comparable, flip, frames_of, variant
 from tests.support import rewrite_bundle, snapshot
 
 OTHER = 10
-
-
-@pytest.fixture(scope="session")
-def bundle(bundle, tmp_path_factory):
-    """Its program is cut to one epoch."""
-
-    def edit(manifest, _):
-        manifest["methods"]["auto"].update(takes_labels=True, epochs=1)
-
-    return rewrite_bundle(bundle, tmp_path_factory.mktemp("labels") / "model.gap", edit)
 
 
 @pytest.fixture
@@ -251,17 +240,15 @@ def test_labels_past_the_limit_are_refused_whole(adaptation, frames, out, monkey
 
 
 def test_the_commands_take_list_and_withdraw_labels(bundle, csv, roll, out):
-    def run(command, *arguments):
-        result = CliRunner().invoke(command, list(map(str, arguments)), catch_exceptions=False)
+    def run(*arguments):
+        result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
         return result.stdout
 
     where = ("--images", roll, "--bundle", bundle, "--out", out, "--threads", 1)
-    assert "2 of them labelled" in run(
-        main, "adapt", *where, "--labels", csv("0003.png,7", "0004.png,4")
-    )
-    assert "2 of them labelled" in run(main, "inspect", out)
-    assert "learned from 2; 2 are stored" in run(main, "status", "--model", out)
-    labels = (labels_command.command, "--model", out)
+    assert "2 of them labelled" in run("adapt", *where, "--labels", csv("0003.png,7", "0004.png,4"))
+    assert "2 of them labelled" in run("inspect", out)
+    assert "learned from 2; 2 are stored" in run("status", "--model", out)
+    labels = ("labels", "--model", out)
     assert run(*labels) == f"{roll / '0003.png'}\t7\n{roll / '0004.png'}\t4\n"
     left = json.loads(run(*labels, "--withdraw", "0003.png", "--json"))["labels"]
     assert [each["label"] for each in left] == ["4"]
