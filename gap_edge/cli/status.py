@@ -34,7 +34,7 @@ def command(model: Path, as_json: bool) -> None:
         lines["Drift"] = f"{found.drift:.2f} (0 is the scene that was learned, 1 or more another)"
     if found.stored_labels or found.labels:
         stored = "" if found.stored_labels is None else f"; {found.stored_labels:,} are stored"
-        lines["Labels"] = f"The last run learned from {found.labels:,}{stored}"
+        lines["Labels"] = f"The last run was given {found.labels:,}{stored}"
     if found.fleet_sha256:
         lines["Fleet"] = f"The last run used the fleet's bundle {found.fleet_sha256[:12]}"
     if found.has_contribution:

@@ -215,7 +215,7 @@ class Job:
         ]
         if not todo:
             return
-        rival = Classifier(self._space.output.path, self._plan.threads)
+        rival = Classifier(self._space.output.path, self._plan.threads, many=True)
         pace, started = Pace("Scoring the model in use"), time.monotonic()
         results = rival.predict_many([photo for _, photo, _ in todo])
         for done, ((key, _, truth), result) in enumerate(zip(todo, results, strict=True), 1):

@@ -98,13 +98,6 @@ def label_of(name: str, classes: Sequence[str]) -> int:
     return match_classes([alike[0] if len(alike) == 1 else name], classes)[0]
 
 
-def labels_csv(rows: Iterable[tuple[str, str, str]]) -> bytes:
-    """The file for these values of COLUMNS. Its byte order mark makes Excel read it as UTF-8."""
-    text = io.StringIO()
-    csv.writer(text).writerows([COLUMNS, *(map(guarded, row) for row in rows)])
-    return text.getvalue().encode("utf-8-sig")
-
-
 def guarded(cell: str) -> str:
     """With an apostrophe in front, if a spreadsheet would take it for a formula."""
     return f"'{cell}" if _FORMULA.match(cell) else cell

@@ -247,7 +247,7 @@ def test_the_commands_take_list_and_withdraw_labels(bundle, csv, roll, out):
     where = ("--images", roll, "--bundle", bundle, "--out", out, "--threads", 1)
     assert "2 of them labelled" in run("adapt", *where, "--labels", csv("0003.png,7", "0004.png,4"))
     assert "2 of them labelled" in run("inspect", out)
-    assert "learned from 2; 2 are stored" in run("status", "--model", out)
+    assert "was given 2; 2 are stored" in run("status", "--model", out)
     labels = ("labels", "--model", out)
     assert run(*labels) == f"{roll / '0003.png'}\t7\n{roll / '0004.png'}\t4\n"
     left = json.loads(run(*labels, "--withdraw", "0003.png", "--json"))["labels"]

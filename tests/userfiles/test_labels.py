@@ -1,4 +1,5 @@
 import csv
+import io
 import os
 import unicodedata
 
@@ -7,7 +8,7 @@ from PIL import Image
 
 from gap_edge.errors import InputError
 from gap_edge.photos.skipped import path_text
-from gap_edge.userfiles.labels import labels_csv, read_labels
+from gap_edge.userfiles.labels import COLUMNS, guarded, read_labels
 
 CLASSES = ("cat", "Café au lait", "007", "=sum")
 
@@ -83,10 +84,10 @@ def test_odd_names_are_written_as_text_and_read_back(read, roll):
     names.append(os.fsdecode(b"\xff.png"))
     for name in names:
         Image.new("L", (2, 2)).save(roll / name)
-    content = labels_csv((path_text(name), "=sum", "=sum") for name in names)
-    rows = csv.reader(content.decode("utf-8-sig").splitlines())
+    rows = [[guarded(cell) for cell in (path_text(name), "=sum", "=sum")] for name in names]
+    csv.writer(content := io.StringIO()).writerows([COLUMNS, *rows])
     assert not any(cell.strip()[0] in "=+-@" for row in rows for cell in row)
-    assert read(content) == dict.fromkeys(names, 3)
+    assert read(content.getvalue()) == dict.fromkeys(names, 3)
 
 
 def test_a_folder_per_class_gives_labels(roll, tmp_path):

@@ -29,7 +29,7 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     stored_labels: int | None
     """None if they are another user's."""
     labels: int
-    """How many labelled photos the last run learned from."""
+    """How many labelled photos the last run had."""
     fleet_sha256: str | None
     """Of the fleet's bundle, if the last run used one."""
     has_contribution: bool
