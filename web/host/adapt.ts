@@ -6,7 +6,7 @@ import type { Engine } from "./engine.ts";
 import { BundleError } from "./errors.ts";
 import { Loop } from "./loop.ts";
 import type { Method, Verdict } from "./manifest.ts";
-import { learnedNames, readWeights, sealed, writeModel } from "./model-file.ts";
+import { learnedNames, readWeights, sealed, writeContribution, writeModel } from "./model-file.ts";
 import { preprocess } from "./preprocess.ts";
 import { predictionsFrom, type Predictions, type RunRecord } from "./records.ts";
 import type { Pixels } from "./resample.ts";
@@ -23,6 +23,8 @@ export interface Result {
   record: RunRecord;
   /** A run that diverged has none. */
   predictions?: Predictions;
+  /** contribution.bin, for the fleet. A run that diverged has none, and nor has an old bundle. */
+  contribution?: Uint8Array<ArrayBuffer>;
 }
 
 const DIVERGED: Verdict = {
@@ -64,9 +66,7 @@ export class Adaptation {
     const counts = { roll: roll.length, check: check.length };
     const visits = unroll(this.method, counts, batchSize, settings.epochs ?? this.method.epochs);
     const previous = inUse && readWeights(bundle, inUse);
-    const state =
-      settings.resume ??
-      initialState(this.method, roll.length, { ...settings, check }, previous !== undefined);
+    const state = settings.resume ?? initialState({ ...settings, check }, previous !== undefined);
     this.loop = new Loop(engine, visits, photos, batchSize, previous, state);
   }
 
@@ -87,7 +87,9 @@ export class Adaptation {
     const { loop } = this;
     const { bundle } = loop.engine;
     const { classes } = bundle.manifest;
-    const learned: Tensors = new Map(learnedNames(bundle).map((name) => [name, loop.read(name)]));
+    const read = (names: string[]): Tensors =>
+      new Map(names.map((name) => [name, loop.read(name)]));
+    const learned = read(learnedNames(bundle));
     const sound = !loop.state.diverged && allFinite(learned);
     const outdated = isOutdated(this.name, this.method);
     let verdict = sound ? this.method.verdicts[scalar(loop.read("verdict"))] : DIVERGED;
@@ -97,6 +99,7 @@ export class Adaptation {
     const tables: Tensors = sound ? loop.state.tensors : new Map();
     const figure = (name: string) => (tables.has(name) ? scalar(tables.get(name)!) : null);
     const mix = sound ? toNumbers(loop.read("class_mix")) : [];
+    const given = loop.state.tensors.get("given_labels");
     const record: RunRecord = {
       format: 1,
       run_id: sha256Of(strToU8(`${Date.now()} ${Math.random()}`)).slice(0, 16),
@@ -105,9 +108,11 @@ export class Adaptation {
       reason: verdict.reason,
       method: this.name,
       images: loop.photos.roll.length,
+      labels: given ? toNumbers(given).filter((label) => label >= 0).length : 0,
       skipped: [],
       notes: outdated ? [EXPORT_AGAIN] : [],
       bundle_sha256: bundle.sha256,
+      fleet_sha256: bundle.manifest.origin ? bundle.fileSha256 : null,
       model_sha256: sha256Of(model),
       class_mix: Object.fromEntries(mix.map((share, at) => [classes[at], share])),
       changed_share: figure("changed_share") ?? 0,
@@ -117,7 +122,11 @@ export class Adaptation {
       curves: Object.fromEntries(loop.state.curves),
     };
     const about = { run_id: record.run_id, classes, photos: this.photoNames };
-    return { model, weights, record, predictions: predictionsFrom(tables, about) };
+    const contributed = sound ? (this.method.contributes ?? []) : [];
+    const contribution = contributed.length
+      ? writeContribution(bundle, read(contributed))
+      : undefined;
+    return { model, weights, record, predictions: predictionsFrom(tables, about), contribution };
   }
 }
 

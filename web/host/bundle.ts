@@ -10,6 +10,7 @@ import type { Tensor, Tensors } from "./tensors.ts";
 import * as wire from "./wire.ts";
 
 const FORMAT = 1;
+const FEATURES = ["fleet", "int8"];
 const MANIFEST = "manifest.json";
 export const MAX_BUNDLE_BYTES = 2 * 1024 ** 3;
 const MAX_MANIFEST_BYTES = 16 * 1024 ** 2;
@@ -25,7 +26,9 @@ export function sha256Of(bytes: Uint8Array): string {
 
 export class Bundle {
   readonly manifest: Manifest;
+  /** Its identity: that of the file or, for a fleet's bundle, of the exported one. */
   readonly sha256: string;
+  readonly fileSha256: string;
   private readonly members: Record<string, Uint8Array>;
 
   constructor(file: Uint8Array) {
@@ -35,6 +38,7 @@ export class Bundle {
       this.manifest = JSON.parse(strFromU8(text));
       this.members = members;
       requireSupported(this.manifest);
+      checkOrigin(this.manifest);
       checkMembers(this.manifest, members);
       checkLimits(this.manifest);
     } catch (error) {
@@ -44,7 +48,8 @@ export class Bundle {
           "Copy it again, or make one with `gap-edge export`.",
       );
     }
-    this.sha256 = sha256Of(file);
+    this.fileSha256 = sha256Of(file);
+    this.sha256 = this.manifest.origin ?? this.fileSha256;
   }
 
   /** A fresh copy of a tensor as shipped. */
@@ -85,13 +90,18 @@ function unzip(file: Uint8Array): Record<string, Uint8Array> {
 }
 
 function requireSupported({ format, requires }: Manifest): void {
-  if (format <= FORMAT && requires.length === 0) return;
+  if (format <= FORMAT && requires.every((feature) => FEATURES.includes(feature))) return;
   demand(Number.isInteger(format), "its manifest states no format");
   throw new BundleError(
     format <= FORMAT && requires.includes("ort-training")
       ? "This bundle needs onnxruntime-training. Export it again without --engine."
       : `This bundle was made by a newer gap-edge (format ${format}). Upgrade this host.`,
   );
+}
+
+function checkOrigin({ origin, requires }: Manifest): void {
+  const sound = requires.includes("fleet") ? /^[0-9a-f]{64}$/.test(origin ?? "") : origin == null;
+  demand(sound, 'it must have both the feature "fleet" and a SHA-256 as its origin, or neither');
 }
 
 function checkMembers(manifest: Manifest, members: Record<string, Uint8Array>): void {
@@ -113,6 +123,13 @@ function checkMembers(manifest: Manifest, members: Record<string, Uint8Array>): 
   const called = stages.flatMap((each) => [each.graph, ...("updates" in each ? each.updates : [])]);
   for (const name of ["prefix", "infer", "model", ...called]) {
     demand(Object.hasOwn(manifest.graphs, name), `it lacks the graph "${name}"`);
+  }
+  const made = [manifest.tensors, ...Object.values(manifest.graphs).map((each) => each.outputs)];
+  for (const name of Object.values(manifest.methods).flatMap((each) => each.contributes ?? [])) {
+    demand(
+      made.some((names) => Object.hasOwn(names, name)),
+      `it lacks the tensor "${name}"`,
+    );
   }
 }
 

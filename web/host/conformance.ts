@@ -6,10 +6,11 @@ import { Bundle, sha256Of } from "./bundle.ts";
 import * as draws from "./draws.ts";
 import { Engine, type Runtime } from "./engine.ts";
 import type { Layout, Verdict } from "./manifest.ts";
-import { readWeights, writeModel } from "./model-file.ts";
+import { readWeights, writeContribution, writeModel } from "./model-file.ts";
 import { preprocess } from "./preprocess.ts";
 import type { Pixels } from "./resample.ts";
 import { byteLength, fromBytes, toNumbers, type Tensor } from "./tensors.ts";
+import { readInitializers } from "./wire.ts";
 
 /** One comparison with the kit. It passes if `error <= tolerance`. */
 export interface Check {
@@ -31,6 +32,7 @@ interface KitRun {
   prior: number[] | null;
   check_labels: number[] | null;
   in_use: string | null;
+  labels?: number[] | null;
   visits: Record<string, Expected>[];
   verdict: Verdict | null;
 }
@@ -44,6 +46,9 @@ interface Kit {
   roll: string;
   check: string;
   runs: KitRun[];
+  labelled_run?: KitRun | null;
+  contribution?: string | null;
+  fleet?: { bundle: string; run: KitRun } | null;
 }
 
 type Read = (path: string) => Promise<Uint8Array>;
@@ -56,12 +61,20 @@ export async function* checkKit(
   decode: Decode,
 ): AsyncGenerator<Check> {
   const kit: Kit = JSON.parse(strFromU8(await read("kit.json")));
-  const engine = new Engine(runtime, new Bundle(await read(kit.bundle)));
+  let engine = new Engine(runtime, new Bundle(await read(kit.bundle)));
   try {
     yield* checkDraws(kit);
     yield* checkPhotos(kit, engine, read, decode);
     yield* checkModels(kit, engine.bundle, read);
-    for (const index of kit.runs.keys()) yield* checkRun(kit, index, engine, read);
+    for (const [at, run] of kit.runs.entries())
+      yield* checkRun(`run ${at}`, run, kit, engine, read);
+    if (kit.labelled_run) yield* checkRun("run with labels", kit.labelled_run, kit, engine, read);
+    if (kit.contribution) yield checkContribution(await read(kit.contribution), engine.bundle);
+    if (kit.fleet) {
+      await engine.release();
+      engine = new Engine(runtime, new Bundle(await read(kit.fleet.bundle)));
+      yield* checkRun("run of a fleet", kit.fleet.run, kit, engine, read);
+    }
   } finally {
     await engine.release();
   }
@@ -99,8 +112,17 @@ async function* checkModels(kit: Kit, bundle: Bundle, read: Read) {
   yield same("the adapted model", sha256Of(rewritten), sha256Of(adapted));
 }
 
-async function* checkRun(kit: Kit, index: number, engine: Engine, read: Read) {
-  const run = kit.runs[index];
+function checkContribution(file: Uint8Array, bundle: Bundle): Check {
+  const { graphs, methods, tensors } = bundle.manifest;
+  const outputs = Object.values(graphs).map((graph) => graph.outputs);
+  const layouts: Record<string, Layout> = Object.assign({}, ...outputs, tensors);
+  const stored = readInitializers(file);
+  const read = (name: string) => [name, fromBytes(layouts[name], stored.get(name)!)] as const;
+  const rewritten = writeContribution(bundle, new Map(methods.auto.contributes!.map(read)));
+  return same("the contribution", sha256Of(rewritten), sha256Of(file));
+}
+
+async function* checkRun(title: string, run: KitRun, kit: Kit, engine: Engine, read: Read) {
   const size = byteLength(engine.bundle.manifest.activation);
   const rows = (all: Uint8Array) =>
     Array.from({ length: all.length / size }, (_, row) =>
@@ -113,17 +135,18 @@ async function* checkRun(kit: Kit, index: number, engine: Engine, read: Read) {
     batchSize: run.batch_size,
     prior: run.prior ?? undefined,
     check: run.check_labels?.map((label, row) => ({ label, activation: check[row] })),
+    labels: run.labels?.map((label) => (label < 0 ? null : label)),
     inUse: run.in_use ? await read(run.in_use) : undefined,
   });
   const { loop } = adaptation;
   for (const [visit, tensors] of run.visits.entries()) {
     while (!loop.finished && loop.state.visit <= visit) await loop.advance();
     for (const [name, expected] of Object.entries(tensors)) {
-      yield close(`run ${index}, visit ${visit}, ${name}`, loop.state.tensors.get(name), expected);
+      yield close(`${title}, visit ${visit}, ${name}`, loop.state.tensors.get(name), expected);
     }
   }
   const { record } = await adaptation.run();
-  if (run.verdict) yield same(`run ${index}, verdict`, record.reason_code, run.verdict.reason_code);
+  if (run.verdict) yield same(`${title}, verdict`, record.reason_code, run.verdict.reason_code);
 }
 
 function same(name: string, actual: unknown, expected: unknown): Check {

@@ -1,6 +1,6 @@
 /** manifest.json, as docs/bundle.md specifies it. */
 
-export type DataType = "float32" | "float16" | "int64" | "int32" | "uint8" | "bool";
+export type DataType = "float32" | "float16" | "int64" | "int32" | "int8" | "uint8" | "bool";
 
 export interface Layout {
   dtype: DataType;
@@ -62,13 +62,16 @@ export interface Method {
   epochs: number;
   min_photos: number;
   min_batch_size: number;
-  options: ("prior" | "check" | "labels")[];
+  options: ("prior" | "check")[];
   revision?: number;
+  takes_labels?: boolean;
+  contributes?: string[];
 }
 
 export interface Manifest {
   format: number;
   requires: string[];
+  origin?: string | null;
   arch: string;
   depth: string;
   classes: string[];

@@ -21,6 +21,12 @@ export function sealed(model: Uint8Array): Uint8Array<ArrayBuffer> {
   return concatenate([model, wire.metadata("checksum", sha256Of(model))]);
 }
 
+/** contribution.bin: these tensors, for `gap-edge fleet merge`. */
+export function writeContribution(bundle: Bundle, tensors: Tensors): Uint8Array<ArrayBuffer> {
+  const constants = [...tensors].map(([name, tensor]) => wire.initializer(name, tensor));
+  return sealed(concatenate([...constants, wire.metadata("bundle_sha256", bundle.sha256)]));
+}
+
 /** Which bundle a model.onnx came from, and whether it was adapted. */
 export function originOf(model: Uint8Array): { bundleSha256: string; adapted: boolean } {
   return reading(() => {

@@ -10,9 +10,11 @@ export interface RunRecord {
   reason: string;
   method: string;
   images: number;
+  labels: number;
   skipped: { path: string; reason: string }[];
   notes: string[];
   bundle_sha256: string;
+  fleet_sha256: string | null;
   model_sha256: string;
   class_mix: Record<string, number>;
   changed_share: number;

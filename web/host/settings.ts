@@ -14,7 +14,7 @@ export interface Settings {
   prior?: readonly number[];
   /** A few labelled photos. They judge the result and are not learned. */
   check?: readonly { activation: Uint8Array; label: number }[];
-  /** For each photo of the roll, its true class's index or null. These are learned. */
+  /** For each photo of the roll, its class's index, their number for none, or null. */
   labels?: readonly (number | null)[];
   /** For each photo of the roll, what predictions.json calls it. */
   names?: readonly string[];
@@ -36,8 +36,9 @@ export function methodFor(manifest: Manifest, photos: number, settings: Settings
   const [method, classes] = [manifest.methods[name], manifest.classes.length];
   const labels = settings.labels?.filter((label) => label !== null) ?? [];
   const given = { prior, check, labels };
+  const taken = [...method.options, ...(method.takes_labels ? ["labels"] : [])];
   for (const option of ["prior", "check", "labels"] as const) {
-    if (given[option]?.length && !method.options.includes(option)) {
+    if (given[option]?.length && !taken.includes(option)) {
       const remedy = name === "auto" ? "Export the bundle again." : 'Use the method "auto".';
       throw new InputError(`The method "${name}" takes no ${option}. ${remedy}`);
     }
@@ -74,9 +75,7 @@ function requireWhole(what: string, value: number, least: number, most: number):
 }
 
 export function initialState(
-  method: Method,
-  photos: number,
-  { seed = 0, prior, check = [], labels }: Settings,
+  { seed = 0, prior, check = [], labels = [] }: Settings,
   hasPrevious: boolean,
 ): State {
   const tensors: Tensors = new Map();
@@ -94,10 +93,9 @@ export function initialState(
   }
   const checkLabels = check.map(({ label }) => label);
   if (check.length) indices("check_labels", checkLabels);
-  if (method.options.includes("labels")) {
-    const given = Array.from({ length: photos }, (_, row) => labels?.[row] ?? NO_LABEL);
-    indices("given_labels", given);
-    flag("has_labels", Math.max(...new Set(given)) > NO_LABEL);
-  }
+  const given = Array.from(labels, (label) => label ?? NO_LABEL);
+  const hasLabels = given.some((label) => label !== NO_LABEL);
+  flag("has_labels", hasLabels);
+  if (hasLabels) indices("given_labels", given);
   return { seed, tensors, visit: 0, step: 0, curves: new Map(), diverged: false };
 }

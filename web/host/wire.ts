@@ -3,7 +3,7 @@
 import { strFromU8, strToU8 } from "fflate";
 import { concatenate, type Tensor } from "./tensors.ts";
 
-const DATA_TYPES = { float32: 1, uint8: 2, int32: 6, int64: 7, bool: 9, float16: 10 };
+const DATA_TYPES = { float32: 1, uint8: 2, int8: 3, int32: 6, int64: 7, bool: 9, float16: 10 };
 
 // Field numbers from onnx.proto.
 const MODEL = { graph: 7, metadata: 14 };

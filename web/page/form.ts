@@ -30,8 +30,8 @@ export function showForm(storage: Storage, running: boolean): void {
   for (const fieldset of document.querySelectorAll("fieldset")) fieldset.disabled = running;
 }
 
-function describe({ name, classes }: ChosenBundle): string {
-  return `${name}, with ${count(classes.length)} classes`;
+function describe({ name, classes, ofFleet }: ChosenBundle): string {
+  return `${name}, ${ofFleet ? "a fleet's bundle " : ""}with ${count(classes.length)} classes`;
 }
 
 function showChoice(id: string, chosen: string | false | undefined): void {

@@ -6,6 +6,7 @@ export interface ChosenBundle {
   name: string;
   file: Blob;
   sha256: string;
+  ofFleet?: boolean;
   classes: string[];
   /** How many photos' activations the page can hold. */
   mostPhotos: number;
@@ -71,6 +72,8 @@ export interface Finished {
   record: RunRecord;
   /** predictions.json */
   predictions?: Blob;
+  /** contribution.bin */
+  contribution?: Blob;
   labelled: Labelled[];
 }
 

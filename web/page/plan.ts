@@ -47,7 +47,9 @@ export function planFor({ kept, photos, readings }: Storage): Plan {
       ours &&
       !method.weighsModelInUse &&
       `The method ${name} replaces the model in use without comparing the two.`,
-    unused > 0 && `This bundle's method ${name} cannot use ${counted(unused, "corrected label")}.`,
+    unused > 0 &&
+      `This bundle's method ${name} cannot use ${counted(unused, "corrected label")}.` +
+        (method.takesLabels ? "" : name === "auto" ? " Export it again." : " Use auto."),
   ].filter((note) => typeof note === "string");
   const job = { bundle: bundle.file, method: name, inUse: inUse?.file, photos: roll, notes };
   return { job: { ...job, saved: kept.run } };

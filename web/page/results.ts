@@ -20,6 +20,7 @@ export function showResult(result: Finished | undefined): void {
   offer("model", result?.model);
   offer("record", result && new Blob([JSON.stringify(result.record, null, 2)]));
   offer("predictions", result?.predictions);
+  offer("contribution", result?.contribution);
   const skipped = result?.record.skipped ?? [];
   byId("skipped").hidden = !skipped.length;
   say("skipped-count", `Skipped ${counted(skipped.length, "file")}`);
@@ -32,6 +33,7 @@ export function showResult(result: Finished | undefined): void {
   say("outcome", HEADLINES[record.outcome]);
   say("reason", record.reason);
   say("facts", result.predictions && whatChanged(result));
+  say("taught", record.labels > 0 && `The run was given ${counted(record.labels, "label")}.`);
   const foreign = labelled.filter((each) => each.foreign).length;
   say("foreign", foreign > 0 && `Judged to be none of the classes: ${counted(foreign, "photo")}.`);
   list("notes", record.notes);

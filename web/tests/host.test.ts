@@ -45,6 +45,10 @@ test("a bundle that is damaged, unsafe or not for this host is refused with the 
     [alteredBundle((_, members) => delete members[graph]), /not those that it lists/],
     [alteredBundle((manifest) => (manifest.format = 2)), /newer gap-edge/],
     [alteredBundle((manifest) => (manifest.requires = ["ort-training"])), /without --engine/],
+    [alteredBundle((manifest) => (manifest.requires = ["int4"])), /newer gap-edge/],
+    [alteredBundle((manifest) => (manifest.requires = ["fleet"])), /its origin/],
+    [alteredBundle((manifest) => (manifest.origin = bundle.sha256)), /its origin/],
+    [alteredBundle(({ methods }) => (methods.auto.contributes = ["x"])), /lacks the tensor "x"/],
     [alteredBundle((manifest) => (manifest.preprocessing.resize = 1e6)), /side of its input/],
     [alteredBundle((manifest) => (manifest.methods.gap.epochs = 1e9)), /rounds or steps/],
     [
@@ -66,6 +70,9 @@ test("settings that cannot be used are refused before any work", () => {
   assert.throws(() => new Adaptation(engine, roll, { method: "gap", prior: [1] }), /no prior/);
   assert.throws(() => new Adaptation(engine, roll, { method: "gap", labels: [1] }), /no labels/);
   assert.throws(() => new Adaptation(engine, roll, { names: ["a.jpg"] }), /1 names for/);
+  assert.throws(() => new Adaptation(engine, roll, { labels: [11] }), /A label is 11/);
+  const old = new Bundle(alteredBundle(({ methods }) => delete methods.auto.takes_labels));
+  assert.throws(() => new Adaptation(new Engine(ort, old), roll, { labels: [1] }), /Export the/);
 });
 
 test("only an adapted model of the same bundle counts as the one in use", () => {
@@ -94,6 +101,7 @@ test("a run that is stopped, cloned and resumed gives the same model", async () 
 test("a run that diverges keeps the model in use", async () => {
   const notNumbers = roll.map((row) => new Uint8Array(row.length).fill(255));
   const { record } = await new Adaptation(engine, notNumbers, { method: "gap", inUse }).run();
+  assert.equal((await new Adaptation(engine, notNumbers).run()).contribution, undefined);
   assert.deepEqual(
     [record.outcome, record.reason_code, record.model_sha256],
     ["kept-previous", "diverged", sha256Of(sealed(inUse))],

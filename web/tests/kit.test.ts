@@ -12,7 +12,12 @@ test("the host passes the conformance kit in the browser", async (t) => {
     checks.filter(({ error, tolerance }) => !(error <= tolerance)),
     [],
   );
-  assert.ok(checks.some(({ name }) => name.includes("gradient/")));
+  for (const part of ["gradient/", "given_labels", "the contribution", "run of a fleet"]) {
+    assert.ok(
+      checks.some(({ name }) => name.includes(part)),
+      part,
+    );
+  }
   const used = ({ error, tolerance }: Check) => (error ? error / tolerance : 0);
   for (const kind of [/^photos/, /^activations/, /^run/]) {
     const [worst] = checks.filter(({ name }) => kind.test(name)).sort((a, b) => used(b) - used(a));

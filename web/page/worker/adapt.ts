@@ -23,7 +23,7 @@ export async function adapt(job: Job, tell: (news: News) => void): Promise<Finis
   const [keys, labels] = [photos.map(({ key }) => key), photos.map(({ label }) => label ?? null)];
   const names = belowSharedFolder(photos.map(({ path }) => path));
 
-  const given = [engine.bundle.sha256, inUse && sha256Of(inUse), job.method, keys, labels];
+  const given = [engine.bundle.fileSha256, inUse && sha256Of(inUse), job.method, keys, labels];
   const identity = sha256Of(strToU8(JSON.stringify(given)));
   const saved = job.saved?.identity === identity ? job.saved : undefined;
   const settings = { method: job.method, inUse, labels, names, resume: saved?.state };
@@ -49,6 +49,7 @@ export async function adapt(job: Job, tell: (news: News) => void): Promise<Finis
     record: { ...result.record, skipped, notes, seconds: seconds() },
     predictions:
       result.predictions && new Blob([JSON.stringify({ ...result.predictions, digests })]),
+    contribution: result.contribution && new Blob([result.contribution]),
     labelled: views.map((view, row) => ({ ...view, key: keys[row], name: names[row] })),
   };
 }

@@ -19,6 +19,7 @@ export async function openBundle(file: File): Promise<ChosenBundle> {
     name: file.name,
     file: new Blob([bytes]),
     sha256,
+    ofFleet: Boolean(manifest.origin),
     classes: manifest.classes,
     mostPhotos: Math.min(MAX_PHOTOS, fitting),
     methods: Object.fromEntries(methods),
@@ -40,11 +41,15 @@ export async function bytesOf(file: Blob): Promise<Uint8Array<ArrayBuffer>> {
   return new Uint8Array(content);
 }
 
-function outline({ min_photos, options, blocks }: Method): ChosenBundle["methods"][string] {
+function outline({
+  min_photos,
+  takes_labels = false,
+  blocks,
+}: Method): ChosenBundle["methods"][string] {
   const stages = blocks.flatMap((block) => block.stages);
   return {
     minPhotos: min_photos,
     weighsModelInUse: stages.some((each) => each.stage === "sweep" && each.weights === "previous"),
-    takesLabels: options.includes("labels"),
+    takesLabels: takes_labels,
   };
 }
