@@ -14,7 +14,7 @@ def command(bundle: Path, out: Path, as_json: bool) -> None:
     """Write sample inputs and expected results, to check a host in another language against."""
     with terminal.progress_bar() as on_progress:
         kit = write_kit(bundle, out, on_progress)
-    photos, runs = len(kit.photos), len(kit.runs)
+    photos, runs = len(kit.photos), len(kit.all_runs())
     if as_json:
         facts = {"bundle_sha256": kit.source_bundle_sha256, "photos": photos, "runs": runs}
         terminal.say_json({"out": str(out), **facts})

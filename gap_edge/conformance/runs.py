@@ -12,6 +12,7 @@ from gap_edge.bundle.reader import Bundle
 from gap_edge.conformance.expected import Expected, Sample
 from gap_edge.interpreter.engines.base import Engine
 from gap_edge.interpreter.loop import Loop, Tensors, initial_state
+from gap_edge.userfiles.labels import NO_LABEL
 
 # It divides no step and no roll, so every loop ends on a short batch.
 BATCH_SIZE = 6
@@ -28,6 +29,8 @@ class KitRun(msgspec.Struct, frozen=True):
     prior: list[float] | None = None
     check_labels: list[int] | None = None
     in_use: str | None = None
+    labels: list[int] | None = None
+    """One for each photo of the roll, as in `given_labels`."""
     visits: list[dict[str, Expected]] = []
     """For each visit, the tensors that it changed."""
     verdict: Verdict | None = None
@@ -48,6 +51,13 @@ def planned_runs(bundle: Bundle, check_count: int, in_use: str) -> Iterator[KitR
                 check_labels=labels if "check" in method.options else None,
                 in_use=in_use,
             )
+
+
+def labelled_run(bundle: Bundle, count: int, in_use: str) -> KitRun:
+    """Every third photo has a label, and the first shows no class."""
+    classes = len(bundle.manifest.classes)
+    labels = [NO_LABEL if row % 3 else row // 3 % classes for row in range(count)]
+    return KitRun("auto", in_use=in_use, labels=[classes, *labels[1:]])
 
 
 def jittered(tensors: Mapping[str, np.ndarray], amount: float) -> Tensors:
@@ -107,6 +117,7 @@ class Recorder:
             None if run.prior is None else np.array(run.prior),
             None if run.check_labels is None else np.array(run.check_labels),
             run.in_use is not None,
+            None if run.labels is None else np.array(run.labels),
         )
         states: list[dict[str, Sample]] = []
         while not loop.finished(state):

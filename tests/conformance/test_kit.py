@@ -19,6 +19,7 @@ from gap_edge.interpreter.engines import open_engine
 from gap_edge.interpreter.loop import Loop, initial_state
 from gap_edge.interpreter.schedule import Visit
 from gap_edge.photos import load, preprocessing
+from gap_edge.runtime.folder.contribution import read_contribution
 from gap_edge.runtime.folder.model_file import read_weights
 from gap_edge.runtime.folder.verified import verify
 
@@ -48,15 +49,15 @@ def matches(tensor, expected):
     return np.array_equal(np.isfinite(ours), finite) and error <= expected["tolerance"]
 
 
-def failures(kit):
+def failures(kit, runs=None, bundle=None):
     """Follows the kit's runs from its files alone, and yields each tensor that is off."""
     index = index_of(kit)
-    with Bundle(kit / index["bundle"]) as bundle:
+    with Bundle(kit / (bundle or index["bundle"])) as bundle:
         manifest, engine = bundle.manifest, open_engine(bundle, 1)
         row = np.dtype((manifest.activation.dtype, manifest.activation.shape))
         roll, check = (np.fromfile(kit / index[name], row) for name in ("roll", "check"))
         previous = partial(read_weights, verify(kit / index["adapted_model"]).file, bundle)
-        for run in index["runs"]:
+        for run in runs or index["runs"]:
             method, size = manifest.methods[run["method"]], run["batch_size"]
             told = [run[key] and np.array(run[key]) for key in ("prior", "check_labels")]
             checked = check[: len(run["check_labels"] or ())]
@@ -70,7 +71,8 @@ def failures(kit):
                 check=checked,
                 read_previous=previous,
             )
-            state = initial_state(run["seed"], *told, run["in_use"] is not None)
+            labels = run["labels"] and np.array(run["labels"])
+            state = initial_state(run["seed"], *told, run["in_use"] is not None, labels)
             for visit, tensors in enumerate(run["visits"]):
                 while state.visit <= visit and not loop.finished(state):
                     loop.advance(state)
@@ -92,6 +94,27 @@ def photos_off(kit):
 def test_a_correct_host_passes(kit):
     assert list(failures(kit)) == []
     assert list(photos_off(kit)) == []
+
+
+def test_the_labelled_run_fails_a_host_that_drops_any_kind_of_label(kit):
+    run = index_of(kit)["labelled_run"]
+    assert not next(failures(kit, [run]), None)
+    # The first visit also lists the labels themselves, and the graphs must tell without that.
+    run["visits"][0] = {}
+    for labels in (None, [-1, *run["labels"][1:]], run["labels"][::-1]):
+        assert next(failures(kit, [run | {"labels": labels}]), None)
+
+
+def test_the_fleets_run_needs_its_bundle_and_the_exported_ones_model(kit):
+    bundle, run = index_of(kit)["fleet"].values()
+    assert not next(failures(kit, [run], bundle), None)
+    assert not any(None in each["values"] for visit in run["visits"] for each in visit.values())
+    assert next(failures(kit, [run]), None)
+    assert next(failures(kit, [run | {"in_use": None}], bundle), None)
+    with Bundle(kit / bundle) as fleet:
+        assert read_contribution(kit / index_of(kit)["contribution"], fleet)
+    with pytest.raises(InputError, match="Give the exported one"):
+        write_kit(kit / bundle, kit.parent / "of-a-fleet")
 
 
 def test_the_kit_keeps_the_graphs_and_weights_and_runs_every_method(kit, digits):
@@ -125,6 +148,7 @@ def test_draws_that_restart_with_each_batch_fail_on_the_first_release(tmp_path, 
     # Only its `auto` draws for each photo in steps of several batches.
     kit = kit_of(Path(__file__).parents[1] / "pinned/78bfd1f/model.gap", tmp_path)
     assert not next(failures(kit), None)
+    assert not any(index_of(kit)[key] for key in ("labelled_run", "contribution", "fleet"))
     monkeypatch.setattr(draws, "uniform", lambda key, shape, _=0: UNIFORM(key, shape))
     assert next(failures(kit), None)
 
