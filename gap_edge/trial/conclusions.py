@@ -13,6 +13,8 @@ HEADLINES: dict[Conclusion, str] = {
     "needs-labels": "Needs labels",
     "too-few": "Too few photos to tell",
 }
+CAUTIOUS_FIRST: tuple[Conclusion, ...] = ("needs-labels", "too-few", "worth-shipping")
+AS_IT_IS = " as it is"
 LABELS = f"{DEFAULT_COUNT} labels"
 LEAST_POINTS = 1.0
 ODDS = 3
@@ -23,26 +25,31 @@ WORTHWHILE_POINTS = 5.0
 
 
 def of_camera(camera: Camera) -> tuple[Conclusion, str]:
-    return _sentence(*_reason(camera))
+    verdict, reason = _reason(camera)
+    return _sentence(verdict, reason, AS_IT_IS * _needs_nothing(verdict, camera))
 
 
 def of_all(cameras: Sequence[Camera]) -> tuple[Conclusion, str]:
-    """It goes by most of the cameras that can be told, unless one loses."""
-    if len(cameras) == 1:
+    """It goes by most of the cameras that have something to gain, unless one loses."""
+    total = len(cameras)
+    if total == 1:
         return cameras[0].verdict, cameras[0].summary
-    counts, total = Counter(camera.verdict for camera in cameras), len(cameras)
     if losing := sum(_loses(camera.adapted) for camera in cameras if camera.adapted):
         reason = f"without them, adapting loses accuracy on {losing} of the {total} cameras"
         return _sentence("needs-labels", reason)
-    if 2 * counts["too-few"] > total:
-        reason = f"{counts['too-few']} of the {total} cameras need more, taken over a longer time"
-        return _sentence("too-few", reason)
-    gain = fmean(camera.gain for camera in cameras if camera.gain is not None)
-    average = f"adapting without labels changes accuracy by {signed(gain)} points on average"
-    verdict: Conclusion = "needs-labels"
-    if counts["worth-shipping"] > counts["needs-labels"]:
-        verdict = "worth-shipping"
-    return verdict, f"{HEADLINES[verdict]} on {counts[verdict]} of the {total} cameras: {average}."
+    counts = Counter(c.verdict for c in cameras if not _needs_nothing(c.verdict, c))
+    fine = total - counts.total()
+    if fine == total:
+        reason = f"the model already gets {GOOD_ALREADY:.0%} or more right on all {total} cameras"
+        return _sentence("worth-shipping", reason, AS_IT_IS)
+    verdict = max(CAUTIOUS_FIRST, key=counts.__getitem__)
+    if verdict == "too-few":
+        reason = "take more, over a longer time"
+    else:
+        gain = fmean(camera.gain for camera in cameras if camera.gain is not None)
+        reason = f"adapting alone changes accuracy by {signed(gain)} points on average"
+    rest = f", and the shipped model is good enough on {fine}" if fine else ""
+    return _sentence(verdict, reason + rest, f" on {counts[verdict]} of the {total} cameras")
 
 
 def signed(points: float) -> str:
@@ -81,12 +88,18 @@ def _reason(camera: Camera) -> tuple[Conclusion, str]:
         which = "the gain" if open_ is adapted else f"the gain with {LABELS}"
         may_be = f"{which} may be anywhere from {span(open_.gain_interval)} points"
         return "too-few", f"{may_be}, so take more, over a longer time"
-    neither = f", nor do {LABELS}, so give more or train on this camera" if taught else ""
+    neither = (
+        f", and nor do {LABELS}, so give more of them or train on this camera" if taught else ""
+    )
     return "needs-labels", f"adapting alone shows no gain{neither}"
 
 
-def _sentence(verdict: Conclusion, reason: str) -> tuple[Conclusion, str]:
-    return verdict, f"{HEADLINES[verdict]}: {reason}."
+def _sentence(verdict: Conclusion, reason: str, scope: str = "") -> tuple[Conclusion, str]:
+    return verdict, f"{HEADLINES[verdict]}{scope}: {reason}."
+
+
+def _needs_nothing(verdict: Conclusion, camera: Camera) -> bool:
+    return verdict == "worth-shipping" and not (camera.adapted and _gains(camera.adapted))
 
 
 def _gains(score: Score) -> bool:

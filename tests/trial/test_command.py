@@ -72,7 +72,7 @@ def test_an_older_bundle_is_tried_without_labels_and_the_sentence_comes_last():
     assert "Export it again" in ran.stderr
     assert "With 20 labels" not in ran.stdout
     assert "\x1b" not in ran.stdout + ran.stderr
-    assert ran.stdout.splitlines()[-1].startswith(("Worth shipping:", "Needs labels:", "Too few"))
+    assert ran.stdout.splitlines()[-1].startswith(("Worth shipping", "Needs labels:", "Too few"))
 
 
 def test_a_misnamed_folder_is_refused_with_its_camera_before_any_work():

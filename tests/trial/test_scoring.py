@@ -76,7 +76,7 @@ def test_mistakes_among_the_earlier_photos_do_not_count_and_other_is_only_a_fals
     ("subject", "verdict", "words"),
     [
         (Scripted(5, 7, 9), "worth-shipping", "gains 20.0 points"),
-        (Scripted(10, 10, 10), "worth-shipping", "already gets 100.0%"),
+        (Scripted(10, 10, 10), "worth-shipping", "as it is: the model already gets 100.0%"),
         (Scripted(5, 9, 8, use="in-use"), "needs-labels", "20 labels gain 30.0 points"),
         (Scripted(7, 5, 7), "needs-labels", "adapting loses 20.0 points"),
         (Scripted(5, 5, 5), "needs-labels", "nor do 20 labels"),
@@ -98,3 +98,9 @@ def test_one_camera_that_loses_outweighs_those_that_gain():
     assert conclusions.of_all([gains, gains, idle, few])[1].startswith("Worth shipping on 2 of")
     assert conclusions.of_all([gains, gains, loses])[0] == "needs-labels"
     assert conclusions.of_all([gains, few, few])[0] == "too-few"
+
+
+def test_cameras_with_nothing_to_gain_are_no_reason_to_ship_adaptation():
+    fine, idle = Scripted(10, 10, 10).tried(), Scripted(5, 5, 9).tried()
+    assert conclusions.of_all([fine, fine, idle])[1].startswith("Needs labels on 1 of the 3")
+    assert conclusions.of_all([fine, fine])[1].startswith("Worth shipping as it is")
