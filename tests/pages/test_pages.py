@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
+import gap_edge
 from gap_edge import cli, pages
 from gap_edge.errors import InputError
 
@@ -37,3 +38,10 @@ def test_help_lists_every_command_and_a_command_imports_no_other():
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert [name for name in commands if f"gap_edge.cli.{name}" in loaded] == ["adapt"]
     assert "tqdm" not in loaded
+
+
+def test_predict_loads_nothing_of_a_run_and_the_api_is_whole():
+    script = "import sys, gap_edge.cli.predict; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"gap_edge.runtime.job", "gap_edge.interpreter.loop", "sqlite3"} & set(loaded)
+    assert all(getattr(gap_edge, name).__name__ == name for name in gap_edge.__all__)
