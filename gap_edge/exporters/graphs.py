@@ -1,5 +1,6 @@
 """Build a bundle's ONNX graphs from the pieces of its methods."""
 
+import math
 from collections.abc import Mapping
 from functools import cached_property
 
@@ -74,13 +75,17 @@ class GraphBuilder:
                 for size in (2, 3)
             ]
             self._traced[each.piece] = trace(each.piece, flat)
-        return [self._bound(self._traced[each.piece], binding) for binding in each.bindings]
+        # The largest first, so that the others can reuse its memory.
+        bindings = sorted(each.bindings, key=lambda binding: -math.prod(self._shape_of(binding)))
+        return [self._bound(self._traced[each.piece], binding) for binding in bindings]
+
+    def _shape_of(self, binding: Mapping[str, str]) -> tuple[int, ...]:
+        return max((self._shapes.get(name, ()) for name in binding.values()), key=len)
 
     def _bound(self, template: ir.Model, binding: Mapping[str, str]) -> ir.Model:
         model = template.clone()
         ports = [*model.graph.inputs, *model.graph.outputs]
-        shapes = (self._shapes.get(name, ()) for name in binding.values())
-        shape = max(shapes, key=len)
+        shape = self._shape_of(binding)
         for value in (*model.graph.inputs, *(out for node in model.graph for out in node.outputs)):
             if value.shape is not None and value.shape.rank():
                 value.shape = ir.Shape(shape)
