@@ -5,11 +5,14 @@ from collections.abc import Mapping
 import numpy as np
 import onnxruntime
 
-from gap_edge.bundle.manifest import OUTPUT
+from gap_edge.bundle.manifest import OUTPUT, Graph
 from gap_edge.bundle.reader import Bundle
 from gap_edge.interpreter import heap
 from gap_edge.interpreter.engines.base import Engine
 from gap_edge.interpreter.sessions import open_session, running, session_options
+
+LIGHT_BYTES_PER_PHOTO = 64_000
+LIGHT_INPUT_BYTES = 8_000_000
 
 
 class StandardEngine(Engine):
@@ -21,9 +24,9 @@ class StandardEngine(Engine):
     def run(self, graph: str, tensors: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         signature = self.bundle.manifest.graphs[graph]
         with running(f"the graph {graph!r} of {self.bundle.path}"):
-            session = self._session(graph)
-            binding = session.io_binding()
             inputs = {name: np.asarray(tensors[name], order="C") for name in signature.inputs}
+            session = self._sessions.get(graph) or self._open(graph, inputs)
+            binding = session.io_binding()
             for name, values in inputs.items():
                 binding.bind_cpu_input(name, values)
             fresh = [name for name in signature.outputs if name not in signature.in_place]
@@ -43,17 +46,21 @@ class StandardEngine(Engine):
         self._sessions = {}
         heap.trim()
 
-    def _session(self, graph: str) -> onnxruntime.InferenceSession:
-        if session := self._sessions.get(graph):
-            return session
+    def _open(self, graph: str, inputs: Mapping[str, np.ndarray]) -> onnxruntime.InferenceSession:
         signature = self.bundle.manifest.graphs[graph]
         reads_photos = not {"images", "activations"}.isdisjoint(signature.inputs)
         if reads_photos:
             self.release()  # Such a graph starts a new phase, which needs the last one's memory.
-        options = session_options(self.threads)
+        options = session_options(1 if _is_light(signature, inputs) else self.threads)
         # Without an arena, every large value is paged in anew on each step. But arenas keep their
         # peaks, so only the graphs that work on photos or weights have one.
         options.enable_cpu_mem_arena = reads_photos or bool(signature.in_place)
         session = self._sessions[graph] = open_session(b"".join(self.bundle.graph(graph)), options)
         heap.trim()
         return session
+
+
+def _is_light(graph: Graph, inputs: Mapping[str, np.ndarray]) -> bool:
+    """Whether threads would wait for one another longer than they work."""
+    held = sum(values.nbytes for name, values in inputs.items() if name != "activations")
+    return graph.working_bytes.per_batch_photo < LIGHT_BYTES_PER_PHOTO and held < LIGHT_INPUT_BYTES
