@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from benchmarks.rolls import rivals
+from gap_edge.fleet.pooling import Tensors
 from gap_edge.interpreter.loop import initial_state
 from gap_edge.method.auto import Tuning, auto
 from gap_edge.method.deploy import DEPLOY, shipped_tensors
@@ -39,7 +40,11 @@ class Result:
     tensors: dict[str, Tensor] = field(default_factory=dict)
     """What the run wrote. With none, this is the shipped model."""
     reason_code: str = ""
-    adopted: bool = True
+    use: str = "adapted"
+
+    @property
+    def adopted(self) -> bool:
+        return self.use == "adapted"
 
     @torch.no_grad()
     def answers(self, source: Source, features: Tensor) -> dict[str, Tensor]:
@@ -50,12 +55,25 @@ class Result:
         return tensors
 
 
-def run_recipe(recipe: Recipe, features: Tensor, batch_size: int = 1024, seed: int = 0) -> Result:
+def run_recipe(
+    recipe: Recipe,
+    features: Tensor,
+    batch_size: int = 1024,
+    seed: int = 0,
+    labels: np.ndarray | None = None,
+    fleet: Tensors | None = None,
+    previous: Result | None = None,
+) -> Result:
+    """`fleet` replaces tensors that the bundle ships, and `previous` is the model in use."""
     loop = torch_loop(recipe, features.numpy(), batch_size)
-    state = loop.finish(initial_state(seed))
+    loop.shipped = {**loop.shipped, **(fleet or {})}
+    in_use = previous.tensors.items() if previous else ()
+    learned = {name: value.numpy() for name, value in in_use if name.startswith("model.")}
+    loop.read_previous = learned.copy
+    state = loop.finish(initial_state(seed, has_previous=bool(learned), labels=labels))
     tensors = {name: torch.from_numpy(np.asarray(value)) for name, value in state.tensors.items()}
     verdict = loop.verdict(state)
-    return Result(tensors, verdict.reason_code, verdict.use == "adapted")
+    return Result(tensors, verdict.reason_code, verdict.use)
 
 
 def linear(classifier: rivals.Linear) -> Result:

@@ -16,6 +16,7 @@ from gap_edge.method.auto.survey import blend
 from gap_edge.method.auto.vote import sharpened, variety
 
 CONTRIBUTES = ("contribution.counts", "contribution.means")
+MOST_OWN = 0.8
 
 
 def fleet_tensors(classes: int, features: int) -> dict[str, Tensor]:
@@ -46,7 +47,7 @@ def propose(
     precision = tuning.fleet.precision / (1 - middle.square().sum()).clamp(min=1e-3)
     varied, breadth = variety(tuning, shares)
     bias = (classifier_weight * middle).sum(1) * mean(lengths, weights) + classifier_bias
-    evidence = tuning.fleet.prior_weight * (1 - breadth) * (shares + tuning.least_share).log()
+    evidence = tuning.prior_weight * (1 - breadth) * (shares + tuning.least_share).log()
     evidence = evidence - precision * (clusters * (middle + clusters / 2)).sum(1)
     to_logits = tuning.strength / scale
     return to_logits * precision * clusters, to_logits * evidence - varied * bias
@@ -60,46 +61,62 @@ def apply(
     return F.linear(unit_features, fleet_correction, fleet_offset)
 
 
-@step("fleet.votes", "oddness", "pool_gain", "from_fleet")
-def weigh(
+@step("fleet.votes")
+def vote(
     tuning: Tuning,
+    shipped_logits: Tensor,
+    fleet_shifts: Tensor,
+    scale: Tensor,
+    ruled_out: Tensor,
+    neighbours: Tensor,
+    links: Tensor,
+) -> Tensor:
+    votes = (scale * (shipped_logits + fleet_shifts) + ruled_out).softmax(1)
+    return blend(votes, votes, neighbours, links, tuning.own_voice)
+
+
+@step("oddness")
+def place(
+    tuning: Tuning,
+    fleet_votes: Tensor,
     fleet_counts: Tensor,
     fleet_means: Tensor,
+    centre: Tensor,
+    weights: Tensor,
+) -> Tensor:
+    """How far the roll lies from the other devices' photos of its classes, beyond chance."""
+    mix, count = mean(sharpened(tuning, fleet_votes), weights), weights.sum() + TINY
+    offset = centre - (mix[None] @ fleet_means)[0]
+    within = (1 - (mix * fleet_means.square().sum(1)).sum()).clamp(min=1e-3)
+    # The device's own part of the means hides that much of its offset.
+    others = 1 - (mix * (mix * count / (fleet_counts + TINY)).clamp(max=MOST_OWN)).sum()
+    return (offset.square().sum() / within - others / count) / others.square()
+
+
+@step("from_fleet")
+def choose(
+    tuning: Tuning,
+    oddness: Tensor,
+    fleet_counts: Tensor,
     fleet_shifts: Tensor,
     shipped_logits: Tensor,
     shifts: Tensor,
-    scale: Tensor,
-    ruled_out: Tensor,
-    centre: Tensor,
     neighbours: Tensor,
     links: Tensor,
     weights: Tensor,
     vetted: Tensor,
     blank: Tensor,
     unrecognised: Tensor,
-) -> tuple[Tensor, ...]:
-    """Oddness is the share of the spread within classes that is this camera's own offset."""
-    logits = shipped_logits + fleet_shifts
-    votes = (scale * logits + ruled_out).softmax(1)
-    votes = blend(votes, votes, neighbours, links, tuning.own_voice)
-    mix = mean(sharpened(tuning, votes), weights)
-    offset = centre - (mix[None] @ fleet_means)[0]
-    within = 1 - (mix * fleet_means.square().sum(1)).sum()
-    oddness = offset.square().sum() / within.clamp(min=1e-3) - 1 / (weights.sum() + TINY)
-    roll, labels = Links(neighbours, links, weights), logits.argmax(1)
-    gain = roll.removed(labels, shipped_logits.argmax(1))
-    own_lead = roll.removed((shipped_logits + shifts).argmax(1), labels)
-    total = fleet_counts.sum()
-    knows_more = (total > weights.sum() + tuning.fewest_photos) & (
-        total - fleet_counts.amax(0) > tuning.fewest_photos / 5
-    )
-    fits = (oddness < tuning.fleet.most_oddness) & (gain > tuning.fleet.least_gain)
-    return (
-        votes,
-        oddness,
-        gain,
-        knows_more & fits & ~(blank | unrecognised | vetted & (own_lead > 0)),
-    )
+) -> Tensor:
+    """A few photos cannot prove a gain, but they can show another camera, or a clear loss."""
+    roll, total = Links(neighbours, links, weights), fleet_counts.sum()
+    labels = (shipped_logits + fleet_shifts).argmax(1)
+    knows_more = total > weights.sum() + tuning.fewest_photos
+    is_varied = total - fleet_counts.amax(0) > tuning.fewest_photos / 5
+    is_worse = roll.removed(labels, shipped_logits.argmax(1)) < -tuning.least_gain
+    is_beaten = vetted & (roll.removed((shipped_logits + shifts).argmax(1), labels) > 0)
+    is_odd = blank | unrecognised | (oddness > tuning.fleet.most_oddness)
+    return knows_more & is_varied & ~(is_odd | is_worse | is_beaten)
 
 
 @step(

@@ -170,7 +170,9 @@ def _calls(source: Source, tuning: Tuning) -> dict[str, Call]:
         "auto_vet": whole(guard.screen, guard.measure, guard.vet, keeps=("blank", "unrecognised")),
         "auto_propose": whole(fleet.propose),
         "auto_apply_fleet": by_batch(fleet.apply),
-        "auto_weigh_fleet": whole(fleet.weigh),
+        "auto_weigh_fleet": whole(
+            fleet.vote, fleet.place, fleet.choose, keeps=("fleet.votes", "oddness")
+        ),
         "auto_adopt_fleet": whole(fleet.adopt),
         "auto_set_labels": whole(labels.appraise, labels.set_lesson, keeps=("fair", "error")),
         "auto_descend_labels": whole(labels.descend),

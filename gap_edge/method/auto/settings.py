@@ -29,11 +29,10 @@ class LabelTuning:
 
 @dataclass(frozen=True)
 class FleetTuning:
-    precision: float = 12.0
+    precision: float = 24.0
     """Of a class's cluster, in units of the variance of all the fleet's photos."""
-    prior_weight: float = 1.25
-    most_oddness: float = 0.15
-    least_gain: float = -0.1
+    most_oddness: float = 0.06
+    """A camera is not the fleet's if its own offset is this share of the spread within classes."""
 
 
 @dataclass(frozen=True)
