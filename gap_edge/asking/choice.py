@@ -17,16 +17,18 @@ TABLES = (
     "adapted.posteriors",
 )
 """What `choose` reads of the state that the default method leaves."""
-PENALTY = 0.3
+PENALTY = 0.2
 CONSTANT = 0.3
 """The input that stands for all photos alike, beside coordinates whose mean square sums to 1."""
-DOUBT_POWER = 0.5
+DOUBT_POWER = 0.25
 
 
 def choose(tables: Mapping[str, np.ndarray], labels: np.ndarray, count: int) -> np.ndarray:
     """Rows of the roll, most useful first. `labels` is -1 for a photo that has none yet."""
     points = _blended(tables)
-    shares = tables["uniqueness"] / tables["uniqueness"].sum()
+    # Photos that were judged foreign count half, since a poor model judges too many so.
+    shares = tables["uniqueness"] + tables["weights"]
+    shares = shares / shares.sum()
     doubt = (1 - tables["adapted.posteriors"].max(1)).argsort().argsort() + 1.0
     telling = (doubt / len(doubt)) ** DOUBT_POWER
     moments = (points * shares[:, None]).T @ points

@@ -25,7 +25,13 @@ def in_use(world, roll):
 
 
 def test_a_model_that_is_already_right_is_kept(world):
-    assert world.adapt(world.photos(EVEN, camera="lab")[0]).reason_code == "no-evidence"
+    assert world.adapt(world.photos(EVEN, camera="lab")[0]).reason_code == "no-shift"
+
+
+def test_on_the_source_s_camera_a_more_consistent_model_is_no_better(in_use):
+    tensors = {name: torch.tensor(value) for name, value in in_use.tensors.items()}
+    assert guard.measure(Tuning())(tensors)["gains"]
+    assert not guard.measure(Tuning())(tensors | {"unshifted": torch.tensor(True)})["gains"]
 
 
 def test_one_frame_over_and_over_changes_nothing(world, roll):

@@ -72,15 +72,24 @@ class World:
         features = 2 * blobs[np.arange(count) % 8] + self.random.standard_normal((count, WIDTH))
         return features.astype(np.float32).reshape(-1, *self.shape)
 
-    def adapt(self, features, prior=None, check=None, previous=None, batch_size=128):
+    def adapt(
+        self,
+        features,
+        prior=None,
+        check=None,
+        previous=None,
+        batch_size=128,
+        labels=None,
+        fleet=None,
+    ):
         check_features, check_labels = check or (features[:0], None)
         loop = torch_loop(self.recipe, features, batch_size, check=check_features, epochs=1)
-        loop.shipped = self.shipped
+        loop.shipped = self.shipped | (fleet or {})
         if previous:
             model = ("model.", "tail.")
             weights = {k: v for k, v in previous.tensors.items() if k.startswith(model)}
             loop.read_previous = lambda: weights
-        state = loop.finish(initial_state(0, prior, check_labels, previous is not None))
+        state = loop.finish(initial_state(0, prior, check_labels, previous is not None, labels))
         assert not state.diverged
         verdict = loop.verdict(state)
         return Adapted(state.tensors, verdict.use, verdict.reason_code)

@@ -1,10 +1,13 @@
-"""The default method. `program.py` runs five parts in order, with the numbers of `settings.py`.
+"""The default method. `program.py` runs its parts in order, with the numbers of `settings.py`.
 
 1. survey: place each photo among the others, and give bursts and foreign photos little weight.
 2. vote: label the roll from the shipped logits, the roll's own clusters and its neighbours.
-3. student: fit a correction to those labels, which applies only to photos like the roll's.
-4. confidence: equation 3, with the vote's prior, makes the posteriors as sure as the source's.
-5. guard: use the result only if it labels photos that look alike much more consistently.
+3. student: fit a correction of the logits to those labels.
+4. fleet: in a fleet's bundle, a correction from the pooled class means may take its place.
+5. labels: if the user gave any, fit a second correction to them.
+6. territory: mark out the photos that the correction applies to.
+7. confidence: equation 3, with the vote's prior, makes the posteriors as sure as the source's.
+8. guard: use the result only on evidence of a gain. `verdicts.py` lists what it can say.
 """
 
 from gap_edge.method.auto.program import auto

@@ -8,11 +8,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from gap_edge.method.auto import survey
 from gap_edge.method.auto.algebra import TINY, mean
 from gap_edge.method.auto.consistency import Links
 from gap_edge.method.auto.settings import Tuning
 from gap_edge.method.auto.steps import step
-from gap_edge.method.auto.survey import blend
 from gap_edge.method.auto.vote import sharpened, variety
 
 CONTRIBUTES = ("contribution.counts", "contribution.means")
@@ -40,17 +40,20 @@ def propose(
     weights: Tensor,
     scale: Tensor,
 ) -> tuple[Tensor, ...]:
-    """The vote's three kinds of evidence, from the fleet's photos, as a correction."""
+    """Two of the vote's kinds of evidence, from the fleet's photos: its clusters and its bias.
+
+    Where the classes explain little of how photos differ, their means say little of a photo.
+    """
     shares = fleet_counts / (fleet_counts.sum() + TINY)
     middle = (shares[None] @ fleet_means)[0]
     clusters = (fleet_means - middle) * (fleet_counts / (fleet_counts + 2))[:, None]
-    precision = tuning.fleet.precision / (1 - middle.square().sum()).clamp(min=1e-3)
-    varied, breadth = variety(tuning, shares)
-    bias = (classifier_weight * middle).sum(1) * mean(lengths, weights) + classifier_bias
-    evidence = tuning.prior_weight * (1 - breadth) * (shares + tuning.least_share).log()
-    evidence = evidence - precision * (clusters * (middle + clusters / 2)).sum(1)
-    to_logits = tuning.strength / scale
-    return to_logits * precision * clusters, to_logits * evidence - varied * bias
+    variance = (1 - middle.square().sum()).clamp(min=1e-3)
+    explained = (shares * clusters.square().sum(1)).sum() / variance
+    say = (explained / tuning.fleet.clear_clusters).clamp(max=1).square()
+    correction = say * tuning.fleet.precision / (variance * scale) * clusters
+    mean_logits = (classifier_weight * middle).sum(1) * mean(lengths, weights) + classifier_bias
+    bias = say * variety(tuning, shares)[0] * mean_logits
+    return correction, -(correction * (middle + clusters / 2)).sum(1) - bias
 
 
 @step("fleet.shifts")
@@ -72,7 +75,7 @@ def vote(
     links: Tensor,
 ) -> Tensor:
     votes = (scale * (shipped_logits + fleet_shifts) + ruled_out).softmax(1)
-    return blend(votes, votes, neighbours, links, tuning.own_voice)
+    return survey.blend(votes, votes, neighbours, links, tuning.own_voice)
 
 
 @step("oddness")
@@ -86,11 +89,9 @@ def place(
 ) -> Tensor:
     """How far the roll lies from the other devices' photos of its classes, beyond chance."""
     mix, count = mean(sharpened(tuning, fleet_votes), weights), weights.sum() + TINY
-    offset = centre - (mix[None] @ fleet_means)[0]
-    within = (1 - (mix * fleet_means.square().sum(1)).sum()).clamp(min=1e-3)
     # The device's own part of the means hides that much of its offset.
     others = 1 - (mix * (mix * count / (fleet_counts + TINY)).clamp(max=MOST_OWN)).sum()
-    return (offset.square().sum() / within - others / count) / others.square()
+    return survey.oddness(centre, mix, fleet_means, others / count) / others.square()
 
 
 @step("from_fleet")
@@ -107,6 +108,7 @@ def choose(
     vetted: Tensor,
     blank: Tensor,
     unrecognised: Tensor,
+    unshifted: Tensor,
 ) -> Tensor:
     """A few photos cannot prove a gain, but they can show another camera, or a clear loss."""
     roll, total = Links(neighbours, links, weights), fleet_counts.sum()
@@ -114,8 +116,10 @@ def choose(
     knows_more = total > weights.sum() + tuning.fewest_photos
     is_varied = total - fleet_counts.amax(0) > tuning.fewest_photos / 5
     is_worse = roll.removed(labels, shipped_logits.argmax(1)) < -tuning.least_gain
-    is_beaten = vetted & (roll.removed((shipped_logits + shifts).argmax(1), labels) > 0)
-    is_odd = blank | unrecognised | (oddness > tuning.fleet.most_oddness)
+    # The student was fitted to these very links, so it must win clearly.
+    own_lead = roll.removed((shipped_logits + shifts).argmax(1), labels)
+    is_beaten = vetted & (own_lead > tuning.least_gain)
+    is_odd = blank | unrecognised | unshifted | (oddness > tuning.most_oddness)
     return knows_more & is_varied & ~(is_odd | is_worse | is_beaten)
 
 

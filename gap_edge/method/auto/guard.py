@@ -3,21 +3,44 @@
 import torch
 from torch import Tensor
 
-from gap_edge.method.auto.algebra import mean, one_hot
+from gap_edge.method.auto.algebra import TINY, mean, one_hot
 from gap_edge.method.auto.consistency import Links
 from gap_edge.method.auto.labels import fairness
 from gap_edge.method.auto.settings import Tuning
 from gap_edge.method.auto.steps import step
+from gap_edge.method.auto.survey import oddness
 from gap_edge.method.auto.verdicts import VERDICTS
+from gap_edge.method.source import Source
 
 BLANK = 0.85
 """A roll is blank if this share of it has this cosine to a made-up blank frame."""
 
 
-def guard_tensors() -> dict[str, Tensor]:
-    """What holds without a check set or an earlier model."""
+def guard_tensors(source: Source) -> dict[str, Tensor]:
+    """What holds without a check set or an earlier model. Lengths make class means of anchors."""
     marks = ("shipped.right", "adapted.right", "previous.right")
-    return {name: torch.zeros(()) for name in marks}
+    unknown = torch.zeros(source.head.out_features)
+    lengths = unknown if source.centroids is None else source.centroids.norm(dim=1)
+    return {"anchor_lengths": lengths} | {name: torch.zeros(()) for name in marks}
+
+
+@step("unshifted")
+def locate(
+    tuning: Tuning,
+    shipped_labels: Tensor,
+    weights: Tensor,
+    centre: Tensor,
+    likeness: Tensor,
+    classifier_anchors: Tensor,
+    anchor_lengths: Tensor,
+) -> Tensor:
+    """On photos like the source's, the source's true labels have taught more than a vote can."""
+    mix = mean(one_hot(shipped_labels, anchor_lengths.shape[0]), weights)
+    means = classifier_anchors * anchor_lengths[:, None]
+    distance = oddness(centre, mix, means, 1 / (weights.sum() + TINY))
+    usual = (mix * anchor_lengths).sum()
+    as_typical = mean(likeness[:, None], weights)[0] > (1 - tuning.most_oddness) * usual
+    return (usual > 0) & as_typical & (distance < tuning.most_oddness)
 
 
 @step("blank", "unrecognised")
@@ -78,6 +101,7 @@ def measure(
     weights: Tensor,
     uniqueness: Tensor,
     prior: Tensor,
+    unshifted: Tensor,
 ) -> tuple[Tensor, ...]:
     """The new model against the shipped one."""
     roll, classes = Links(neighbours, links, weights), prior.shape[0]
@@ -89,7 +113,8 @@ def measure(
     gains = (consistency > tuning.least_consistency) & (gain > tuning.least_gain * (1 + splits))
     minority = (1 - mean(one_hot(adapted_labels, classes), weights).amax(0)) * weights.sum()
     too_few = uniqueness.sum() < tuning.fewest_photos
-    return consistency, gain, splits, gains, too_few, minority < tuning.fewest_photos / 5
+    one_class = minority < tuning.fewest_photos / 5
+    return consistency, gain, splits, gains & ~unshifted, too_few, one_class
 
 
 @step("vetted")
@@ -157,6 +182,7 @@ def judge(
     too_few: Tensor,
     unrecognised: Tensor,
     one_class: Tensor,
+    unshifted: Tensor,
     from_fleet: Tensor,
     labels_won: Tensor,
     labels_fair: Tensor,
@@ -182,6 +208,7 @@ def judge(
         "more-consistent": gains & (lead > tuning.least_gain) & as_experienced & ~from_fleet,
         "previous-worse": ~gains & (setback > tuning.least_gain) & (shipped_right >= in_use_right),
         "previous-as-good": gains | from_fleet,
+        "no-shift": unshifted,
         "needs-labels": consistency <= tuning.least_consistency,
     }
     verdict = torch.tensor(len(holds), dtype=torch.float32)

@@ -54,6 +54,7 @@ def appraise(
     shipped_logits: Tensor,
     shifts: Tensor,
     vetted: Tensor,
+    unshifted: Tensor,
     scale: Tensor,
     weights: Tensor,
 ) -> tuple[Tensor, ...]:
@@ -65,7 +66,8 @@ def appraise(
     best = base.topk(2).values
     margins = best[:, :1] - best[:, 1:]
     ranks = (1.7 * (margins - mean(margins, weights)) / deviation(margins, weights)).sigmoid()
-    counted = (wrong.sum() / (answers.sum() + 2) - tuning.labels.slips).clamp(min=0)
+    slips = torch.where(unshifted, tuning.labels.slips_at_source, tuning.labels.slips)
+    counted = (wrong.sum() / (answers.sum() + 2) - slips).clamp(min=0)
     return base, fair, torch.minimum(counted, (2 * mean(ranks, wrong)[0]).square())
 
 
@@ -101,7 +103,8 @@ def set_lesson(
     spread = moments[:-1, :-1] / (moments[:-1, :-1].square().sum() + TINY).sqrt()
     shape = F.pad(told.cheapening**0.5 * inverse_root(told.cheapening * spread), (0, 1, 0, 1))
     shape = shape + F.pad(torch.full((1, 1), told.constant_cost), (width - 1, 0, width - 1, 0))
-    penalty = told.penalty / (error + told.least_error).square()
+    # Among many classes a label must outweigh more, and a wrong one misleads only about its own.
+    penalty = told.penalty / (error * max(1, classes / 4) ** 0.5 + told.least_error).square()
     consistency = Links(neighbours, links, weights).consistency(base.argmax(1), classes)
     anchor = told.anchor * (1 - fair) * consistency.clamp(min=0) + told.least_anchor
     restraint = penalty * shape + anchor * moments

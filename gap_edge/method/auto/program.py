@@ -121,7 +121,7 @@ def auto(source: Source, tuning: Tuning = DEFAULTS) -> Recipe:
         **vote.vote_tensors(classes),
         **labels.label_tensors(),
         **fleet.fleet_tensors(classes, features),
-        **guard.guard_tensors(),
+        **guard.guard_tensors(source),
         "class_sums": torch.zeros(classes, features),
     }
     return Recipe(
@@ -167,7 +167,13 @@ def _calls(source: Source, tuning: Tuning) -> dict[str, Call]:
         "auto_descend": whole(student.descend),
         "auto_fold": whole(student.fold),
         "auto_prepare": whole(guard.prepare),
-        "auto_vet": whole(guard.screen, guard.measure, guard.vet, keeps=("blank", "unrecognised")),
+        "auto_vet": whole(
+            guard.screen,
+            guard.locate,
+            guard.measure,
+            guard.vet,
+            keeps=("blank", "unrecognised", "unshifted"),
+        ),
         "auto_propose": whole(fleet.propose),
         "auto_apply_fleet": by_batch(fleet.apply),
         "auto_weigh_fleet": whole(

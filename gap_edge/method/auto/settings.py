@@ -7,6 +7,8 @@ from dataclasses import dataclass
 class LabelTuning:
     slips: float = 0.08
     """The share of labels that may disagree with the model and show no error of its own."""
+    slips_at_source: float = 0.25
+    """The same on photos like the source's, where a few labels have little to add to its many."""
     noise: float = 0.1
     """The share of labels that are taken to be wrong."""
     penalty: float = 0.02
@@ -29,10 +31,10 @@ class LabelTuning:
 
 @dataclass(frozen=True)
 class FleetTuning:
-    precision: float = 24.0
+    precision: float = 12.0
     """Of a class's cluster, in units of the variance of all the fleet's photos."""
-    most_oddness: float = 0.06
-    """A camera is not the fleet's if its own offset is this share of the spread within classes."""
+    clear_clusters: float = 0.15
+    """The share of the variance that the classes must explain, for the fleet to count in full."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,8 @@ class Tuning:
     """Also the share of the roll that must not be foreign, and that makes a class dominant."""
     least_gain: float = 0.35
     """The share of its rival's disagreements between neighbours that a model must remove."""
+    most_oddness: float = 0.06
+    """A camera is the source's, or the fleet's, up to this share of the variance within classes."""
     fewest_photos: float = 50.0
     """Distinct ones, of which a fifth must be outside the commonest class."""
 

@@ -118,6 +118,15 @@ def weigh(
     return closeness * of_neighbours(weights, neighbours), weights, 1 - known, best
 
 
+def oddness(centre: Tensor, mix: Tensor, means: Tensor, chance: Tensor) -> Tensor:
+    """The roll's offset from these class means, as a share of the variance within classes.
+
+    `chance` is what its own photos' spread would give.
+    """
+    within = (1 - (mix * means.square().sum(1)).sum()).clamp(min=1e-3)
+    return (centre - (mix[None] @ means)[0]).square().sum() / within - chance
+
+
 def of_neighbours(values: Tensor, neighbours: Tensor) -> Tensor:
     """From one value a photo to the values of each photo's neighbours."""
     return values.index_select(0, neighbours.flatten()).view(-1, neighbours.shape[1])
