@@ -9,6 +9,8 @@ import numpy as np
 
 SAMPLES = 64
 OF_CHANGE = 2e-2
+OF_INT8 = 0.2
+"""In an int8 prefix one flipped rounding spreads, so correct runtimes differ by up to 7%."""
 OF_VALUE = 1e-5
 OF_SPREAD = 10
 FLOOR = 1e-7
@@ -50,7 +52,11 @@ class Expected(msgspec.Struct, frozen=True):
 
     @classmethod
     def of(
-        cls, sample: Sample, start: Sample | None = None, rivals: Iterable[Sample | None] = ()
+        cls,
+        sample: Sample,
+        start: Sample | None = None,
+        rivals: Iterable[Sample | None] = (),
+        share: float = OF_CHANGE,
     ) -> Self:
         """`start` is the tensor as shipped, and `rivals` what other rounding made of it.
 
@@ -58,6 +64,6 @@ class Expected(msgspec.Struct, frozen=True):
         """
         spread = max((sample.distance(rival) for rival in rivals), default=0.0)
         change, size = sample.distance(start), sample.distance(None)
-        tolerance = OF_CHANGE * change + OF_VALUE * size + OF_SPREAD * spread + FLOOR
+        tolerance = share * change + OF_VALUE * size + OF_SPREAD * spread + FLOOR
         values = [float(f"{v:.9g}") if np.isfinite(v) else None for v in sample.values]
         return cls(sample.dtype, sample.shape, sample.stride, values, float(f"{tolerance:.3g}"))

@@ -11,7 +11,7 @@ import numpy as np
 from gap_edge.bundle.manifest import MODEL_GRAPH, PREFIX_GRAPH
 from gap_edge.bundle.reader import Bundle
 from gap_edge.conformance import pictures
-from gap_edge.conformance.expected import Expected, Sample
+from gap_edge.conformance.expected import OF_CHANGE, OF_INT8, Expected, Sample
 from gap_edge.conformance.runs import SEED, KitRun, Recorder, jittered, labelled_run, planned_runs
 from gap_edge.conformance.short_bundle import write_short_bundle
 from gap_edge.errors import InputError
@@ -138,12 +138,14 @@ def _stream(name: str, words: tuple[int, ...]) -> Stream:
 
 def _write_photos(engine: StandardEngine, folder: Path) -> Iterator[KitPhoto]:
     preprocessing = engine.bundle.manifest.preprocessing
+    share = OF_INT8 if "int8" in engine.bundle.manifest.requires else OF_CHANGE
     for name, content, tolerance in pictures.photo_files(preprocessing.size):
         file, tensor = f"photos/{name}", f"images/{Path(name).stem}.bin"
         _write(folder / file, [content])
         image = load(folder / file, preprocessing)
         _write(folder / tensor, [image.tobytes()])
-        yield KitPhoto(file, tensor, tolerance, Expected.of(Sample.of(_encode(engine, image))))
+        expected = Expected.of(Sample.of(_encode(engine, image)), share=share)
+        yield KitPhoto(file, tensor, tolerance, expected)
 
 
 def _write_roll(engine: StandardEngine, folder: Path) -> Recorder:
