@@ -82,7 +82,7 @@ def batch_norm(
     axes, per_channel = (0, *range(2, x.ndim)), (1, -1, *[1] * (x.ndim - 2))
     mean = x.mean(axes, keepdim=True)
     centred = x - mean
-    variance = (centred * centred).mean(axes, keepdim=True)
+    variance = centred.square().mean(axes, keepdim=True)
     scale = (1 if weight is None else weight.reshape(per_channel)) / (variance + eps).sqrt()
     y = centred * scale if bias is None else centred * scale + bias.reshape(per_channel)
     if running:

@@ -26,7 +26,7 @@ def convolution(d, inputs, outputs, groups=1, sizes=(5, 8), **fixed):
     shapes = {
         "x": (None, inputs, *d.ints(*sizes, 2)),
         "w": (outputs, inputs // groups, *settings["kernel_shape"]),
-    } | d.turn({}, {"b": (outputs,)})
+    }
     return shapes, lambda g, *operands: g.Conv(*operands, **settings)
 
 
@@ -34,18 +34,35 @@ def depthwise(*sizes):
     return lambda d: convolution(d, 3, 3, 3, sizes, kernel_shape=d.ints(2, 5, 2), dilations=[1, 1])
 
 
-def pointwise(d):
-    shapes, conv = convolution(d, 4, 6, kernel_shape=[1, 1], **d.turn({}, {}, {"pads": [0] * 4}))
-    if d.seed < len(SEEDS) // 2:
-        return shapes, conv
-    # A grouped convolution in the graph calls for the other layout.
-    return shapes, lambda g, *operands: g.Conv(conv(g, *operands), d.normal([6, 3, 1, 1]), group=2)
+def any_convolution(d):
+    pointwise = {"kernel_shape": [1, 1]}
+    plain = pointwise | {"strides": [1, 1], "pads": [0] * 4}
+    return convolution(d, 4, 8, d.turn(1, 2, 4), **d.turn({}, plain, {}, pointwise))
+
+
+def biased(d):
+    shapes, conv = convolution(d, 3, 4)
+    return shapes | {"b": (4,)}, conv
+
+
+def scaled_map(d):
+    shapes, conv = convolution(d, 4, 6, d.turn(1, 2))
+    return shapes | {"scale": (1, 6, 1, 1)}, lambda g, x, w, scale: g.Mul(conv(g, x, w), scale)
+
+
+def normalised(g, y):
+    centred = g.Sub(y, g.ReduceMean(y, [0, 2, 3]))
+    return g.Div(centred, g.Sqrt(g.Add(g.ReduceMean(g.Pow(centred, 2.0), [0, 2, 3]), 1e-5)))
+
+
+def widened(d):
+    inputs = d.int(2, 5)
+    shapes = {"x": (None, inputs, *d.ints(2, 6, 2)), "w": (3 * inputs, inputs, 1, 1)}
+    return shapes, lambda g, x, w: normalised(g, g.Conv(x, w))
 
 
 def batch_norm(d):
-    # A wide layer on a small map keeps its weights as they are.
-    inputs, sizes = d.turn((3, (6, 8)), (3, (6, 8)), (200, (3, 3)))
-    shapes, conv = convolution(d, inputs, 4, sizes=sizes, dilations=[1, 1], pads=[0] * 4)
+    shapes, conv = convolution(d, 3, 4)
 
     def forward(g, scale, bias, *operands):
         statistics = d.normal([4]), d.positive([4])
@@ -92,16 +109,18 @@ def scaled(d):
 
 
 CASES = {
+    lowerings.bias_as_add: biased,
     lowerings.batch_norm_as_scale: batch_norm,
+    lowerings.statistics_from_input: widened,
+    lowerings.scale_weights: scaled_map,
     lowerings.pool_before_relu: pooled_relu,
-    lowerings.pointwise_as_gemm: pointwise,
     lowerings.depthwise_as_matrix: depthwise(5, 8),
     lowerings.depthwise_as_bands: depthwise(9, 28),
     lowerings.depthwise_as_tiles: depthwise(29, 40),
     lowerings.winograd: lambda d: convolution(
         d, 32, 40, sizes=(6, 15), kernel_shape=[3, 3], strides=[1, 1], dilations=[1, 1]
     ),
-    lowerings.convolution_as_patches: lambda d: convolution(d, 4, 8, d.turn(1, 2, 4)),
+    lowerings.convolution_as_patches: any_convolution,
     lowerings.sink_transposes: after_a_layout,
     lowerings.merge_transposed_axes: transposed,
     lowerings.match_scalar_rank: scaled,
@@ -156,14 +175,14 @@ def block_model(block):
     return build({f"x{index}": shape for index, shape in enumerate(BLOCKS[block])}, block)
 
 
-@pytest.mark.parametrize("block", BLOCKS, ids=lambda block: block.__name__)
-def test_a_block_changes_layout_only_at_its_ends(block):
+@pytest.mark.parametrize(("block", "around_winograd"), [(inverted_residual, 0), (bottleneck, 2)])
+def test_a_block_changes_layout_only_at_its_ends_and_around_winograd(block, around_winograd):
     model = block_model(block)
     assert_equal_to_plain(model, PASSES, batch=2)
     model.graph.outputs.pop()  # The loss would need a transpose of its own.
     lowered = lower(model, [value.name for value in model.graph.inputs])
     changes = [n for n in lowered.graph if n.op_type == "Transpose" and "perm" not in n.attributes]
-    assert len(changes) == 2
+    assert len(changes) == 2 + around_winograd
     assert "Conv" not in op_types(lowered)
 
 

@@ -6,7 +6,7 @@ import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 from gap_edge.exporters.autodiff.builder import Builder, with_shape_of
-from gap_edge.exporters.autodiff.op import Op, producer
+from gap_edge.exporters.autodiff.op import Op, producer, unexpanded
 from gap_edge.exporters.autodiff.registry import RULES, NoGradientRule
 from gap_edge.exporters.autodiff.schedule import schedule
 from gap_edge.surgery.capture import LAYER
@@ -86,6 +86,4 @@ def _accumulate(g: Builder, total: ir.Value | None, gradient: ir.Value) -> ir.Va
         return gradient
     if (gemm := producer(gradient, "Gemm")) and gemm.optional(2) is None and not gradient.uses():
         return with_shape_of(g.Gemm(*gemm.inputs, total, **gemm.attributes), total)
-    # Add broadcasts, so a gradient that is only an expansion need not be expanded.
-    expansion = producer(gradient, "Expand")
-    return with_shape_of(g.Add(total, expansion.x if expansion else gradient), total)
+    return with_shape_of(g.Add(total, unexpanded(gradient)), total)

@@ -109,7 +109,13 @@ class Builder:
         return self.Pad(x, pads.ravel(), fill) if pads.any() else x
 
     def sum(self, x: ir.Value, axes: Sequence[int], keep: bool = True) -> ir.Value:
-        return self.ReduceSum(x, list(axes), keepdims=int(keep)) if axes else x
+        return self.reduce("ReduceSum", x, axes, keep) if axes else x
+
+    def reduce(self, op_type: str, x: ir.Value, axes: Sequence[int], keep: bool = True) -> ir.Value:
+        """Threads share out a leading reduction by columns, so a map first keeps many of those."""
+        if list(axes) == [0, 1, 2] and len(dims(x)) == 4 and dims(x)[0] > 1:
+            x = self.op(op_type, x, [0, 1])
+        return self.op(op_type, x, list(axes), keepdims=int(keep))
 
     def shape_of(self, x: ir.Value) -> ir.Value:
         return self.Shape(x) if DYNAMIC in dims(x) else self.constant(dims(x))

@@ -71,5 +71,11 @@ def producer(value: ir.Value, op_type: str) -> Op | None:
     return Op(node) if node is not None and node.op_type == op_type else None
 
 
+def unexpanded(value: ir.Value) -> ir.Value:
+    """What the value is an expansion of, for an op that would broadcast it anyway."""
+    expansion = producer(value, "Expand")
+    return expansion.x if expansion else value
+
+
 def used_once(value: ir.Value) -> bool:
     return len(value.uses()) == 1 and not value.is_graph_output()

@@ -1,4 +1,4 @@
-"""Keeping the backward pass's memory low, by computing its operands only when they are needed.
+"""Keeping a step's memory low, by computing operands only when they are needed.
 
 File order is not enough for that. ONNX Runtime merges equal nodes, puts off the nodes that it has
 fused, and meanwhile runs whatever else is ready. So the order that matters is written into the
@@ -19,6 +19,7 @@ _RECOMPUTE = "recompute"
 _WAIT = "wait"
 _VIEWS = {"Reshape", "Flatten", "Unsqueeze", "Transpose"}
 _LARGE_MAP = 4096  # elements per photo
+_LARGE_WEIGHTS = 500_000
 
 
 def recomputed(value: ir.Value) -> ir.Value:
@@ -35,9 +36,13 @@ def is_recomputed(value: ir.Value) -> bool:
 
 def schedule(graph: ir.Graph, backward: Sequence[ir.Node]) -> None:
     """Repeat marked values where they are read, and hold back work that could start too soon."""
-    order = _Order(Builder(graph, "late"), backward)
+    forward = list(graph)[: len(graph) - len(backward)]
+    order = _Order(Builder(graph, "late"))
     for node in backward:
         order.place(Op(node))
+    order.awaited = {}
+    for node in forward:
+        order.place_forward(Op(node))
 
 
 def without_waits(model: ir.Model) -> ir.Model:
@@ -51,14 +56,25 @@ def without_waits(model: ir.Model) -> ir.Model:
 
 
 class _Order:
-    def __init__(self, g: Builder, backward: Sequence[ir.Node]) -> None:
+    def __init__(self, g: Builder) -> None:
         self.g = g
-        self.successors = {a.outputs[0]: b for a, b in itertools.pairwise(backward)}
+        self.successors = {a.outputs[0]: b for a, b in itertools.pairwise(g.graph)}
         self.gradients: set[ir.Value] = set()
         self.copies: dict[ir.Value, ir.Value] = {}
         self.signals: dict[ir.Value, ir.Value] = {}
         # What held-back work waits for: the latest gradient, and the latest batched product.
         self.awaited: dict[str, ir.Value] = {}
+
+    def place_forward(self, op: Op) -> None:
+        """A large value that comes from weights alone waits for the layer before it."""
+        if op.type in _VIEWS or op.y.shape is None or op.y.dtype != ir.DataType.FLOAT:
+            return
+        if _is_large_map(op.y):
+            self.awaited["map"] = op.y
+        elif op.type == "Gemm" and math.prod(dims(op.y)) >= _LARGE_WEIGHTS:
+            self.g.cursor = op.node
+            index = int(constant(op.x) is not None)
+            op.node.replace_input_with(index, self._held_back(op.inputs[index]))
 
     def place(self, op: Op) -> None:
         self.g.cursor = op.node
@@ -67,11 +83,14 @@ class _Order:
             if value is not None and self.awaited and is_recomputed(value):
                 op.node.replace_input_with(index, self._again(value))
         op = Op(op.node)
-        if op.type == "MatMul" or (is_early and op.type not in _VIEWS and _is_large_map(op.y)):
+        is_product = op.type == "MatMul"
+        if is_product or (is_early and op.type not in _VIEWS and _is_large_map(op.y)):
             # A transposed operand is left alone, so that it can still be fused into the product.
             plain = (x for x in op.inputs if constant(x) is None and not producer(x, "Transpose"))
             if held := next(plain, None):
-                op.node.replace_input_with(op.node.inputs.index(held), self._held_back(held))
+                view = self._held_back(held) if is_product else self._again(held)
+                op.node.replace_input_with(op.node.inputs.index(held), view)
+                self.copies[op.y] = op.y
         if not is_early or not self.awaited:
             self.gradients.add(op.y)
             is_empty = 0 in (op.y.shape or ())
@@ -81,13 +100,14 @@ class _Order:
             self.awaited["product"] = op.y
 
     def _again(self, value: ir.Value) -> ir.Value:
-        node = value.producer()
-        if node is None or not is_recomputed(value):
-            return value if constant(value) is not None else self._held_back(value)
+        """The value as the backward pass reads it. Readers share it, so equal nodes can merge."""
         if value not in self.copies:
-            inputs = [x and self._again(x) for x in node.inputs]
-            copy = self.g.op(node.op_type, *inputs, **Op(node).attributes)
-            self.copies[value] = with_shape_of(copy, value)
+            if (node := value.producer()) is not None and is_recomputed(value):
+                inputs = [x and self._again(x) for x in node.inputs]
+                copy = with_shape_of(self.g.op(node.op_type, *inputs, **Op(node).attributes), value)
+            else:
+                copy = self._held_back(value) if constant(value) is None else value
+            self.copies[value] = self.copies[copy] = copy
         return self.copies[value]
 
     def _held_back(self, value: ir.Value) -> ir.Value:

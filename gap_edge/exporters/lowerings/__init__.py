@@ -6,23 +6,29 @@ import onnx_ir as ir
 from onnx_ir.passes.common import CommonSubexpressionEliminationPass
 
 from gap_edge.exporters.lowerings.activations import pool_before_relu, recompute_hard_swish
-from gap_edge.exporters.lowerings.batch_norm import batch_norm_as_scale
+from gap_edge.exporters.lowerings.batch_norm import (
+    batch_norm_as_scale,
+    bias_as_add,
+    scale_weights,
+    statistics_from_input,
+)
 from gap_edge.exporters.lowerings.depthwise import (
     depthwise_as_bands,
     depthwise_as_matrix,
     depthwise_as_tiles,
 )
 from gap_edge.exporters.lowerings.patches import convolution_as_patches
-from gap_edge.exporters.lowerings.pointwise import pointwise_as_gemm
 from gap_edge.exporters.lowerings.rewriting import Lowering, rewrite
 from gap_edge.exporters.lowerings.scalars import match_scalar_rank
 from gap_edge.exporters.lowerings.transposes import merge_transposed_axes, sink_transposes
 from gap_edge.exporters.lowerings.winograd import winograd
 
 PASSES: tuple[Lowering, ...] = (
+    bias_as_add,
     batch_norm_as_scale,
+    statistics_from_input,
+    scale_weights,
     pool_before_relu,
-    pointwise_as_gemm,
     depthwise_as_matrix,
     depthwise_as_bands,
     depthwise_as_tiles,

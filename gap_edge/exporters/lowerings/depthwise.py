@@ -17,6 +17,7 @@ from gap_edge.exporters.lowerings.tiles import cut_tiles, join_tiles, within_til
 
 WIDEST_FOR_MATRIX = 8
 WIDEST_FOR_BANDS = 28
+TILE = (4, 4)
 
 
 def depthwise_as_matrix(g: Builder, op: Op) -> Value | None:
@@ -25,20 +26,22 @@ def depthwise_as_matrix(g: Builder, op: Op) -> Value | None:
     if conv is None:
         return None
     y = _dense_product(g, conv, conv.rows, conv.columns, CHWN.enter(g, conv.x))
-    return _finish(g, op, conv, y)
+    return CHWN.leave(g, y, op.y)
 
 
 def depthwise_as_bands(g: Builder, op: Op) -> Value | None:
-    """Copy each row once per kernel column, shifted; then a banded matrix mixes the rows."""
+    """A banded matrix mixes the rows, once per kernel column; the results are shifted and added.
+
+    In this order, the backward pass needs only the input, and none of those larger results.
+    """
     conv = _depthwise(op, WIDEST_FOR_BANDS)
     if conv is None:
         return None
     rows, columns = conv.rows, conv.columns
-    x = g.reshape(CHWN.enter(g, conv.x), (conv.inputs * rows.size, columns.size, DYNAMIC))
-    shifted = recomputed(g.MatMul(columns.selection().reshape(-1, columns.size), x))
-    places = np.einsum("ioh,jk->ijohk", rows.selection(), np.eye(columns.kernel))
-    y = _product(g, conv, places.reshape(conv.taps, rows.outputs, -1), shifted)
-    return _finish(g, op, conv, y)
+    places = np.einsum("ioh,jk->ijokh", rows.selection(), np.eye(columns.kernel))
+    mixed = _product(g, conv, places.reshape(conv.taps, -1, rows.size), CHWN.enter(g, conv.x))
+    mixed = g.reshape(mixed, (conv.inputs * rows.outputs, columns.kernel * columns.size, DYNAMIC))
+    return CHWN.leave(g, g.MatMul(np.hstack(list(columns.selection())), mixed), op.y)
 
 
 def depthwise_as_tiles(g: Builder, op: Op) -> Value | None:
@@ -46,9 +49,9 @@ def depthwise_as_tiles(g: Builder, op: Op) -> Value | None:
     conv = _depthwise(op, np.inf)
     if conv is None:
         return None
-    rows, columns = within_tile(conv.rows), within_tile(conv.columns)
-    tiles = _dense_product(g, conv, rows, columns, cut_tiles(g, conv, CHWN))
-    return _finish(g, op, conv, join_tiles(g, conv, CHWN, tiles))
+    rows, columns = within_tile(conv, TILE)
+    tiles = _dense_product(g, conv, rows, columns, cut_tiles(g, conv, CHWN, TILE))
+    return CHWN.leave(g, join_tiles(g, conv, CHWN, TILE, tiles), op.y)
 
 
 def _depthwise(op: Op, widest: float) -> Convolution | None:
@@ -70,9 +73,3 @@ def _product(g: Builder, conv: Convolution, places: np.ndarray, x: Value) -> Val
     x = g.reshape(x, (conv.inputs, width, DYNAMIC))
     matrices = matrices if is_recomputed(x) else recomputed(matrices)  # Whichever is the large one.
     return g.MatMul(g.reshape(matrices, (conv.inputs, height, width)), x)
-
-
-def _finish(g: Builder, op: Op, conv: Convolution, y: Value) -> Value:
-    if conv.bias:
-        y = g.Add(g.reshape(y, (conv.outputs, DYNAMIC)), g.reshape(conv.bias, (conv.outputs, 1)))
-    return CHWN.leave(g, y, op.y)

@@ -39,11 +39,10 @@ HWNC = Layout((2, 3, 0, 1))
 
 @dataclass(frozen=True)
 class Convolution:
-    """A 2-D Conv node whose sizes, but for the batch, are known."""
+    """A 2-D Conv node with no bias, whose sizes, but for the batch, are known."""
 
     x: Value
     weight: Value
-    bias: Value | None
     inputs: int
     outputs: int
     groups: int
@@ -56,11 +55,11 @@ class Convolution:
 
 
 def convolution(op: Op) -> Convolution | None:
-    axes = windows(op) if op.type == "Conv" else []
+    axes = windows(op) if op.type == "Conv" and not op.optional(2) else []
     if len(axes) != 2 or DYNAMIC in dims(op.x)[1:] + dims(op.inputs[1]):
         return None
     channels = dims(op.x)[1], dims(op.y)[1], op.attribute("group", 1)
-    return Convolution(op.x, op.inputs[1], op.optional(2), *channels, axes[0], axes[1])
+    return Convolution(op.x, op.inputs[1], *channels, axes[0], axes[1])
 
 
 def pick(g: Builder, x: Value, layout: Layout, rows: np.ndarray, columns: np.ndarray) -> Value:

@@ -4,21 +4,23 @@ from onnx_ir import Value
 
 from gap_edge.exporters.autodiff.builder import Builder
 from gap_edge.exporters.autodiff.op import DYNAMIC, Op
-from gap_edge.exporters.lowerings.layouts import CHWN, convolution, pick
+from gap_edge.exporters.lowerings.layouts import CHWN, Convolution, convolution, pick
 
 
 def convolution_as_patches(g: Builder, op: Op) -> Value | None:
-    """Gathered in CHWN, a patch's elements fall in the order that PyTorch keeps the weights in."""
+    """A plain 1x1 convolution's patches are its input as it stands, so it is just the product."""
     conv = convolution(op)
     if conv is None:
         return None
+    product = g.Gemm if conv.groups == 1 else g.MatMul
+    return CHWN.leave(g, product(*as_matrices(g, conv)), op.y)
+
+
+def as_matrices(g: Builder, conv: Convolution) -> tuple[Value, Value]:
+    """The weights and the patches. In CHWN, a patch falls in the order of PyTorch's weights."""
     rows, columns = conv.rows.taps()[:, None, :, None], conv.columns.taps()[:, None, :]
     patches = pick(g, conv.x, CHWN, rows, columns)
+    groups = [conv.groups] if conv.groups > 1 else []
     fan_in = conv.inputs // conv.groups * conv.taps
-    bias = conv.bias and g.reshape(conv.bias, (conv.outputs, 1))
-    if conv.groups == 1:
-        weight = g.reshape(conv.weight, (conv.outputs, fan_in))
-        return CHWN.leave(g, g.Gemm(weight, g.reshape(patches, (fan_in, DYNAMIC)), bias), op.y)
-    weight = g.reshape(conv.weight, (conv.groups, conv.outputs // conv.groups, fan_in))
-    y = g.MatMul(weight, g.reshape(patches, (conv.groups, fan_in, DYNAMIC)))
-    return CHWN.leave(g, g.Add(g.reshape(y, (conv.outputs, DYNAMIC)), bias) if bias else y, op.y)
+    weight = g.reshape(conv.weight, (*groups, conv.outputs // conv.groups, fan_in))
+    return weight, g.reshape(patches, (*groups, fan_in, DYNAMIC))

@@ -34,8 +34,8 @@ def sink_transposes(g: Builder, op: Op) -> Value | None:
     if op.type in ("ReduceMean", "GlobalAveragePool"):
         axes = op.reduced_axes() if op.type == "ReduceMean" else [2, 3]
         if axes:
-            mean = g.ReduceMean(layout.enter(g, op.x), sorted(layout.back[axis] for axis in axes))
-            mean = g.transpose(mean, layout.back)
+            moved = sorted(layout.back[axis] for axis in axes)
+            mean = g.transpose(g.reduce("ReduceMean", layout.enter(g, op.x), moved), layout.back)
             return mean if op.attribute("keepdims", 1) else g.Squeeze(mean, axes)
     return None
 

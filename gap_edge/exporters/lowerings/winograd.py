@@ -10,27 +10,18 @@ from gap_edge.exporters.autodiff.op import DYNAMIC, Op
 from gap_edge.exporters.autodiff.schedule import recomputed
 from gap_edge.exporters.autodiff.window import Window
 from gap_edge.exporters.lowerings.layouts import HWNC, convolution
-from gap_edge.exporters.lowerings.tiles import TILE, cut_tiles, join_tiles
+from gap_edge.exporters.lowerings.tiles import Tile, cut_tiles, join_tiles
 
 KERNEL = 3
-SPAN = TILE + KERNEL - 1
+TILE = (4, 4)
 # With fewer channels, the transforms cost more than the products save.
 FEWEST_CHANNELS = 32
-# Transformed, the weights are four times their size: 38 MB at this many pairs of channels.
+# Transformed, the weights would be four times their size: 38 MB at this many pairs of channels.
 LARGE_KERNEL = 512 * 512
+# This makes them a third smaller, which saves as much time as its further products take.
+TILE_FOR_LARGE_KERNEL = (4, 2)
 # These points, and infinity, lose less to rounding than the usual 0, 1, -1, 2, -2.
 _POINTS = (0.0, 1.0, -1.0, 0.5, -2.0)
-
-
-def _evaluation(terms: int) -> np.ndarray:
-    """From a polynomial's coefficients to its values at the points, along both axes of a tile."""
-    one_axis = np.vstack([np.vander(_POINTS, terms, increasing=True), np.eye(terms)[-1]])
-    return np.kron(one_axis, one_axis)
-
-
-_INPUT_TRANSFORM = np.linalg.inv(_evaluation(SPAN)).T.round(12)
-_WEIGHT_TRANSFORM = _evaluation(KERNEL)
-_OUTPUT_TRANSFORM = _evaluation(TILE).T
 
 
 def winograd(g: Builder, op: Op) -> Value | None:
@@ -40,17 +31,35 @@ def winograd(g: Builder, op: Op) -> Value | None:
         return None
     if not (_suits(conv.rows) and _suits(conv.columns)):
         return None
-    x = g.Gemm(_INPUT_TRANSFORM, g.reshape(cut_tiles(g, conv, HWNC), (SPAN**2, DYNAMIC)))
-    weight = g.Gemm(_WEIGHT_TRANSFORM, g.reshape(conv.weight, (DYNAMIC, KERNEL**2)), transB=1)
-    if conv.inputs * conv.outputs >= LARGE_KERNEL and not _is_last(op):
+    is_large = conv.inputs * conv.outputs >= LARGE_KERNEL
+    tile = TILE_FOR_LARGE_KERNEL if is_large else TILE
+    from_patch, from_kernel, to_tile = _transforms(tile)
+    points = len(from_patch)
+    x = g.Gemm(from_patch, g.reshape(cut_tiles(g, conv, HWNC, tile), (points, DYNAMIC)))
+    weight = g.Gemm(from_kernel, g.reshape(conv.weight, (DYNAMIC, KERNEL**2)), transB=1)
+    if is_large and not _is_last(op):
         recomputed(weight)
     products = g.MatMul(
-        g.reshape(x, (SPAN**2, DYNAMIC, conv.inputs)),
-        g.flip(g.reshape(weight, (SPAN**2, conv.outputs, conv.inputs))),
+        g.reshape(x, (points, DYNAMIC, conv.inputs)),
+        g.flip(g.reshape(weight, (points, conv.outputs, conv.inputs))),
     )
-    tiles = g.Gemm(_OUTPUT_TRANSFORM, g.reshape(products, (SPAN**2, DYNAMIC)))
-    y = g.reshape(join_tiles(g, conv, HWNC, tiles), (DYNAMIC, conv.outputs))
-    return HWNC.leave(g, g.Add(y, conv.bias) if conv.bias else y, op.y)
+    tiles = g.Gemm(to_tile, g.reshape(products, (points, DYNAMIC)))
+    return HWNC.leave(g, join_tiles(g, conv, HWNC, tile, tiles), op.y)
+
+
+def _transforms(tile: Tile) -> list[np.ndarray]:
+    """The matrices for a patch, a kernel and the products, along both axes at once."""
+    return [np.kron(*axes) for axes in zip(*map(_along_one_axis, tile), strict=True)]
+
+
+def _along_one_axis(outputs: int) -> tuple[np.ndarray, ...]:
+    span = outputs + KERNEL - 1
+
+    def evaluation(terms: int) -> np.ndarray:
+        """From a polynomial's coefficients to its values at the points."""
+        return np.vstack([np.vander(_POINTS[: span - 1], terms, True), np.eye(terms)[-1]])
+
+    return np.linalg.inv(evaluation(span)).T.round(12), evaluation(KERNEL), evaluation(outputs).T
 
 
 def _is_last(op: Op) -> bool:
@@ -62,4 +71,4 @@ def _is_last(op: Op) -> bool:
 
 def _suits(window: Window) -> bool:
     plain = (window.kernel, window.stride, window.dilation) == (KERNEL, 1, 1)
-    return plain and window.outputs >= TILE
+    return plain and window.outputs >= max(TILE)

@@ -61,9 +61,10 @@ def hard_sigmoid(g: Builder, op: Op, dy: Value) -> Gradients:
 @rule("HardSwish")
 def hard_swish(g: Builder, op: Op, dy: Value) -> Gradients:
     """The slope is 0 up to -3, 1 from 3, and x / 3 + 1 / 2 between."""
-    between = g.Mul(g.below(g.Abs(op.x), 3.0), op.x)
     gate = g.HardSigmoid(op.x, alpha=1 / 6, beta=0.5)
-    return g.Mul(dy, g.Add(gate, g.Mul(between, 1 / 6)))
+    # -x / 6 between, and 0 outside: each threshold clears one side.
+    falling = g.Mul(g.ThresholdedRelu(op.x, alpha=-3.0), -1 / 6)
+    return g.Mul(dy, g.Sub(gate, g.ThresholdedRelu(falling, alpha=-0.5)))
 
 
 @rule("Gelu")

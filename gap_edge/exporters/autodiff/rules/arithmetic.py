@@ -5,7 +5,7 @@ import math
 from onnx_ir import Value
 
 from gap_edge.exporters.autodiff.builder import Builder
-from gap_edge.exporters.autodiff.op import Op
+from gap_edge.exporters.autodiff.op import Op, unexpanded
 from gap_edge.exporters.autodiff.registry import Gradients, rule
 from gap_edge.exporters.autodiff.rules.shapes import unbroadcast
 
@@ -37,7 +37,7 @@ def divide(g: Builder, op: Op, dy: Value) -> Gradients:
 
 @rule("Pow")
 def power(g: Builder, op: Op, dy: Value) -> Gradients:
-    base, exponent = op.inputs
+    (base, exponent), dy = op.inputs, unexpanded(dy)
     p = exponent if exponent.dtype == base.dtype else g.Cast(exponent, to=base.dtype)
     lowered = base if op.setting(1) == 2 else g.Pow(base, g.Sub(p, 1.0))
     return (

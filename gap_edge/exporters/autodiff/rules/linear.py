@@ -6,10 +6,10 @@ import math
 from onnx_ir import Value
 
 from gap_edge.exporters.autodiff.builder import Builder
-from gap_edge.exporters.autodiff.op import DYNAMIC, Op, dims
+from gap_edge.exporters.autodiff.op import DYNAMIC, Op, constant, dims, producer
 from gap_edge.exporters.autodiff.registry import Gradients, rule
 from gap_edge.exporters.autodiff.rules.shapes import unbroadcast
-from gap_edge.exporters.autodiff.schedule import is_recomputed
+from gap_edge.exporters.autodiff.schedule import is_recomputed, recomputed
 from gap_edge.exporters.autodiff.window import windows
 
 
@@ -52,7 +52,20 @@ def _right_gradient(g: Builder, a: Value, b: Value, dy: Value) -> Value:
     if len(dims(b)) == 2:
         # One product over all rows, in place of one per batch entry and their sum.
         return g.Gemm(g.Flatten(a, axis=-1), g.Flatten(dy, axis=-1), transA=1)
-    return unbroadcast(g, g.MatMul(g.flip(a), dy), b)
+    return unbroadcast(g, g.MatMul(_flipped(g, a), dy), b)
+
+
+def _flipped(g: Builder, matrices: Value) -> Value:
+    """Matrices that are weighted sums of fixed ones are summed again from their transposes."""
+    view = producer(matrices, "Reshape")
+    sums = view and producer(view.x, "Gemm")
+    if not sums or sums.attributes or sums.optional(2) or dims(matrices)[:-2] != dims(sums.y)[:1]:
+        return g.flip(matrices)
+    if (terms := constant(sums.inputs[1])) is None:
+        return g.flip(matrices)
+    count, rows, columns = dims(matrices)
+    terms = terms.reshape(-1, rows, columns).swapaxes(1, 2).reshape(terms.shape)
+    return g.reshape(recomputed(g.Gemm(sums.x, terms)), (count, columns, rows))
 
 
 @rule("Conv")

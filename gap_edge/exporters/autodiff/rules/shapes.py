@@ -14,10 +14,11 @@ def unbroadcast(g: Builder, gradient: Value, x: Value) -> Value:
     """Sum a gradient over the axes that x was broadcast along. Dynamic axes never broadcast."""
     full, own = dims(gradient), dims(x)
     added = len(full) - len(own)
-    stretched = [axis for axis, size in enumerate(own, added) if size == 1 and full[axis] != 1]
-    if not stretched:
+    if full[added:] == own:
         return g.sum(gradient, range(added), keep=False)
-    total = g.sum(gradient, [*range(added), *stretched])
+    # Axes that were of size 1 all along are summed too: ONNX Runtime is slow if they are left.
+    ones = [axis for axis, size in enumerate(own, added) if size == 1]
+    total = g.sum(gradient, [*range(added), *ones])
     return g.reshape_like(total, x) if added else total
 
 
