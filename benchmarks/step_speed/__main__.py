@@ -1,8 +1,8 @@
-"""Time a training step in gap-edge, PyTorch and onnxruntime-training, one after the other.
+"""Time a training step in gap-edge, PyTorch and onnxruntime-training, in interleaved runs.
 
 A step is the forward pass, the backward pass and SGD with momentum, on 16 photos of 224x224.
 Each contestant has a process of its own, with the same threads, weights and batch, and must reach
-the same losses. Steps are exported on first use and kept in the cache folder. Needs Linux.
+the same losses. Exported and compiled steps are kept in the cache folder. Needs Linux.
 """
 
 import itertools
@@ -11,82 +11,103 @@ import math
 import os
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import click
 
 from benchmarks.step_speed.case import Case
+from benchmarks.step_speed.contestants import SGEMM_SHAPE
 
 ARCHS = ("mobilenetv3_large_100", "resnet18", "resnet50")
 DEPTHS = ("tail", "all")
+STATISTICS = ("frozen", "batch")
+RIVALS = ("pytorch", "pytorch-nchw", "pytorch-compiled", "ort-training")
 ENGINES = {"gap-edge": "onnxruntime", "ort-training": "ort-training"}
+RUNS = 5
 ROOT = Path(__file__).parents[2]
 ORT_TRAINING_PYTHON = ROOT / ".venv-ort-training/bin/python"
 THREAD_SETTINGS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 HEADER = """\
-| Model | Depth | Contestant | Step, ms | Time / gap-edge's | Peak, MB | Above imports, MB | SGEMM |
-| --- | --- | --- | --: | --: | --: | --: | --: |"""
+| Case | Contestant | Step, ms | Time / gap-edge's (range) | Peak, MB | Above imports | Of SGEMM |
+| --- | --- | --: | --: | --: | --: | --: |"""
+
+Process = subprocess.Popen[str]
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})
 @click.option("--arch", "archs", type=click.Choice(ARCHS), multiple=True, default=ARCHS)
 @click.option("--depth", "depths", type=click.Choice(DEPTHS), multiple=True, default=DEPTHS)
-@click.option("--statistics", type=click.Choice(["frozen", "batch"]), default="frozen")
+@click.option("--statistics", type=click.Choice(STATISTICS), multiple=True, default=STATISTICS)
+@click.option("--rival", "rivals", type=click.Choice(RIVALS), multiple=True, default=RIVALS[:3])
 @click.option("--threads", type=click.IntRange(1), default=len(os.sched_getaffinity(0)))
-@click.option("--compile", "compiled", is_flag=True, help="Time torch.compile too. Takes minutes.")
-@click.option("--skip-ort-training", is_flag=True, help="Do without its separate environment.")
 @click.option("--cache", type=click.Path(path_type=Path), default="benchmark-runs/step-speed")
 @click.option("--fresh", is_flag=True, help="Export again, as after a change to the exporter.")
-@click.option("--prepare-only", is_flag=True, help="Export, and time nothing.")
+@click.option("--prepare-only", is_flag=True, help="Export and compile, and time nothing.")
+@click.option("--profile", is_flag=True, help="Show where gap-edge's time goes, and time no rival.")
 def main(
     archs: tuple[str, ...],
     depths: tuple[Any, ...],
-    statistics: Any,
+    statistics: tuple[Any, ...],
+    rivals: tuple[str, ...],
     threads: int,
-    compiled: bool,
-    skip_ort_training: bool,
     cache: Path,
     fresh: bool,
     prepare_only: bool,
+    profile: bool,
 ) -> None:
-    contestants = ["gap-edge", "pytorch", *["pytorch-compiled"] * compiled]
-    if not skip_ort_training:
-        if not ORT_TRAINING_PYTHON.exists():
-            raise click.UsageError("Run scripts/make-ort-training-env, or add --skip-ort-training.")
-        contestants.append("ort-training")
-    cases = [Case(str(cache.resolve()), a, d, statistics) for a in archs for d in depths]
+    if "ort-training" in rivals and not ORT_TRAINING_PYTHON.exists():
+        raise click.UsageError("For ort-training, run scripts/make-ort-training-env first.")
+    contestants = ["gap-edge", *rivals]
+    choices = itertools.product(archs, depths, statistics)
+    cases = [Case(str(cache.resolve()), *choice) for choice in choices]
 
     for case, (contestant, engine) in itertools.product(cases, ENGINES.items()):
         if contestant in contestants and (fresh or not case.bundle(engine).exists()):
-            click.echo(f"Exporting {case.arch} at depth {case.depth} for {contestant}", err=True)
-            _in_own_process("prepare", contestant, threads, engine, *case.arguments())
+            click.echo(f"Exporting {case.folder.name} for {contestant}", err=True)
+            _finish(_start("prepare", contestant, threads, case, engine))
     if prepare_only:
-        return
+        for case in cases if "pytorch-compiled" in rivals else ():
+            click.echo(f"Compiling {case.folder.name}", err=True)
+            _finish(_contestant("pytorch-compiled", threads, case))
+    elif profile:
+        for case in cases:
+            click.echo(_finish(_start("breakdown", "gap-edge", threads, case, str(threads))))
+    else:
+        click.echo(f"Threads: {threads}. Medians of {RUNS} runs.\n\n{HEADER}")
+        for case in cases:
+            _report(case, _race(case, [*contestants, "sgemm"], threads))
 
-    sgemm = json.loads(_in_own_process("contestants", "sgemm", threads, "sgemm"))
-    click.echo(f"Threads: {threads}. Statistics: {statistics}. SGEMM: {sgemm / 1e9:.0f} GFLOP/s.")
-    click.echo("The SGEMM share counts direct convolution's FLOPs, so Winograd can pass 100%.\n")
-    click.echo(HEADER)
-    for case in cases:
-        _time(case, contestants, threads, sgemm)
+
+def _race(case: Case, contestants: list[str], threads: int) -> dict[str, list[dict[str, float]]]:
+    """Each contestant's runs. They take turns, so that a busy spell on the machine slows all."""
+    with ExitStack() as stack:
+        processes = {c: stack.enter_context(_contestant(c, threads, case)) for c in contestants}
+        losses = {name: _answer(process)["losses"] for name, process in processes.items()}
+        for name in losses.keys() & RIVALS:
+            _require_same_work(name, losses[name], losses["gap-edge"])
+        runs: dict[str, list[dict[str, float]]] = {name: [] for name in contestants}
+        for _, (name, process) in itertools.product(range(RUNS), processes.items()):
+            print(file=process.stdin, flush=True)
+            runs[name].append(_answer(process))
+    return runs
 
 
-def _time(case: Case, contestants: list[str], threads: int, sgemm: float) -> None:
+def _report(case: Case, runs: dict[str, list[dict[str, float]]]) -> None:
+    (case.folder / "results.json").write_text(json.dumps(runs, indent=2))
+    seconds = {name: [run["seconds"] for run in runs[name]] for name in runs}
+    limit = 2 * math.prod(SGEMM_SHAPE) / min(seconds.pop("sgemm"))
     flops = json.loads((case.folder / "flops.json").read_text())
-    results = {}
-    for contestant in contestants:
-        arguments = (contestant, str(threads), *case.arguments())
-        output = _in_own_process("contestants", contestant, threads, *arguments)
-        result = results[contestant] = json.loads(output.splitlines()[-1])
-        ours = results["gap-edge"]
-        _require_same_work(contestant, result["losses"], ours["losses"])
+    for name, times in seconds.items():
+        ratios = [theirs / ours for theirs, ours in zip(times, seconds["gap-edge"], strict=True)]
         click.echo(
-            f"| {case.arch} | {case.depth} | {contestant} | {result['seconds'] * 1e3:,.0f} "
-            f"| {result['seconds'] / ours['seconds']:.2f} | {result['peak_mb']:,.0f} "
-            f"| {result['above_imports_mb']:,.0f} | {flops / result['seconds'] / sgemm:.0%} |"
+            f"| {case.folder.name} | {name} | {median(times) * 1e3:,.0f} "
+            f"| {median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f}) "
+            f"| {runs[name][-1]['peak_mb']:,.0f} | {runs[name][-1]['above_imports_mb']:,.0f} "
+            f"| {flops / median(times) / limit:.0%} of {limit / 1e9:.0f} GFLOP/s |"
         )
-    (case.folder / "results.json").write_text(json.dumps(results, indent=2))
 
 
 def _require_same_work(contestant: str, losses: list[float], ours: list[float]) -> None:
@@ -96,11 +117,30 @@ def _require_same_work(contestant: str, losses: list[float], ours: list[float]) 
         raise click.ClickException(f"{contestant} reached the losses {losses}, gap-edge {ours}.")
 
 
-def _in_own_process(module: str, contestant: str, threads: int, *arguments: str) -> str:
+def _contestant(name: str, threads: int, case: Case) -> Process:
+    return _start("contestants", name, threads, case, name, str(threads))
+
+
+def _start(module: str, contestant: str, threads: int, case: Case, *arguments: str) -> Process:
     python = ORT_TRAINING_PYTHON if contestant == "ort-training" else sys.executable
-    command = [str(python), "-m", f"benchmarks.step_speed.{module}", *arguments]
+    command = [str(python), "-m", f"benchmarks.step_speed.{module}", *arguments, *case.arguments()]
     environment = os.environ | dict.fromkeys(THREAD_SETTINGS, str(threads))
-    return subprocess.check_output(command, cwd=ROOT, env=environment, text=True)
+    environment["TORCHINDUCTOR_CACHE_DIR"] = str(Path(case.cache, "compiled"))
+    pipe = subprocess.PIPE
+    return subprocess.Popen(command, stdin=pipe, stdout=pipe, cwd=ROOT, env=environment, text=True)
+
+
+def _answer(process: Process) -> Any:
+    if line := process.stdout and process.stdout.readline():
+        return json.loads(line)
+    raise subprocess.CalledProcessError(process.wait(), process.args)
+
+
+def _finish(process: Process) -> str:
+    output, _ = process.communicate()
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, process.args)
+    return output
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Time one contestant in this process, and print what was measured as JSON.
+"""One contestant, in this process: for each line read, it times a run and prints a line of JSON.
 
 Each contestant imports what it needs, then gives a function that loads the case and returns its
 step. The memory in use between the two is that of the imports.
@@ -18,10 +18,8 @@ import numpy as np
 from benchmarks.step_speed.case import Case
 
 WARM_UP_STEPS = 2
-FEWEST_STEPS = 5
-FEWEST_SECONDS = 3.0
-SGEMM_SIZE = 2048
-SGEMM_SECONDS = 8.0
+RUN_SECONDS = 0.3
+SGEMM_SHAPE = (512, 1024, 4096)  # rows, depth and columns
 
 Step = Callable[[], float]
 Load = Callable[[Case], Step]
@@ -51,24 +49,25 @@ def engine(name: str, threads: int) -> Load:
     return load
 
 
-def pytorch(compiled: bool, threads: int) -> Load:
+def pytorch(threads: int, compiled: bool = False, channels_last: bool = True) -> Load:
     import torch
 
     from benchmarks.step_speed import work
     from gap_edge.method.optimizers import MOMENTUM, WEIGHT_DECAY
 
     torch.set_num_threads(threads)
+    layout = torch.channels_last if channels_last else torch.contiguous_format
 
     def load(case: Case) -> Step:
         layers = work.load_layers(case.folder, case.arch, case.depth)
-        layers.train(case.statistics == "batch").to(memory_format=torch.channels_last)
+        layers.train(case.statistics == "batch").to(memory_format=layout)
         batch = {key: torch.from_numpy(a) for key, a in np.load(case.folder / "batch.npz").items()}
         # PyTorch is handed its input ready to use. The engines widen theirs on every step.
-        inputs = batch.pop("activations").to(torch.float32, memory_format=torch.channels_last)
+        inputs = batch.pop("activations").to(torch.float32, memory_format=layout)
         optimizer = torch.optim.SGD(
             layers.parameters(), work.RATE, MOMENTUM, weight_decay=WEIGHT_DECAY, fused=True
         )
-        forward = torch.compile(layers) if compiled else layers
+        forward = torch.compile(layers, dynamic=False) if compiled else layers
 
         def step() -> float:
             optimizer.zero_grad()
@@ -82,46 +81,44 @@ def pytorch(compiled: bool, threads: int) -> Load:
     return load
 
 
-CONTESTANTS = {
+def sgemm(threads: int) -> Load:
+    """The machine's limit: one large product, in the kernel that gap-edge's products run in."""
+    import onnx
+
+    from gap_edge.interpreter.sessions import open_session, session_options
+
+    model = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["" : 21]>
+        product (float[m, k] a, float[k, n] b) => (float[m, n] c) { c = Gemm(a, b) }""")
+    session = open_session(model.SerializeToString(), session_options(threads))
+    operands = {"a": np.ones(SGEMM_SHAPE[:2], "float32"), "b": np.ones(SGEMM_SHAPE[1:], "float32")}
+    return lambda case: lambda: float(session.run(None, operands)[0][0, 0])
+
+
+CONTESTANTS: dict[str, Callable[[int], Load]] = {
     "gap-edge": functools.partial(engine, "onnxruntime"),
-    "pytorch": functools.partial(pytorch, False),
-    "pytorch-compiled": functools.partial(pytorch, True),
+    "pytorch": pytorch,
+    "pytorch-nchw": functools.partial(pytorch, channels_last=False),
+    "pytorch-compiled": functools.partial(pytorch, compiled=True),
     "ort-training": functools.partial(engine, "ort-training"),
+    "sgemm": sgemm,
 }
 
 
-def measure(contestant: str, threads: int, case: Case) -> dict[str, object]:
+def serve(contestant: str, threads: int, case: Case) -> None:
     load = CONTESTANTS[contestant](threads)
     imports = _megabytes("VmRSS")
     step = load(case)
-    losses = [step() for _ in range(WARM_UP_STEPS)]
-    seconds: list[float] = []
-    cpu_seconds = []
-    while len(seconds) < FEWEST_STEPS or sum(seconds) < FEWEST_SECONDS:
-        started, cpu_started = time.perf_counter(), time.process_time()
-        step()
-        seconds.append(time.perf_counter() - started)
-        cpu_seconds.append(time.process_time() - cpu_started)
-    peak = _megabytes("VmHWM")
-    return {
-        "seconds": median(seconds),
-        "cpu_seconds": median(cpu_seconds),
-        "steps": len(seconds),
-        "peak_mb": peak,
-        "above_imports_mb": peak - imports,
-        "losses": losses,
-    }
-
-
-def sgemm_rate() -> float:
-    """The best FLOP/s of NumPy's BLAS on a large product, with the threads set for this process."""
-    matrix = np.ones((SGEMM_SIZE, SGEMM_SIZE), np.float32)
-    other, product, seconds = matrix.copy(), matrix.copy(), []
-    while sum(seconds) < SGEMM_SECONDS:
-        started = time.perf_counter()
-        np.matmul(matrix, other, out=product)
-        seconds.append(time.perf_counter() - started)
-    return 2 * SGEMM_SIZE**3 / min(seconds)
+    print(json.dumps({"losses": [step() for _ in range(WARM_UP_STEPS)]}), flush=True)
+    for _ in sys.stdin:
+        seconds: list[float] = []
+        while sum(seconds) < RUN_SECONDS:
+            started = time.perf_counter()
+            step()
+            seconds.append(time.perf_counter() - started)
+        peak = _megabytes("VmHWM")
+        run = {"seconds": median(seconds), "peak_mb": peak, "above_imports_mb": peak - imports}
+        print(json.dumps(run), flush=True)
 
 
 def _megabytes(field: str) -> float:
@@ -130,7 +127,4 @@ def _megabytes(field: str) -> float:
 
 
 if __name__ == "__main__":
-    if sys.argv[1] == "sgemm":
-        print(json.dumps(sgemm_rate()))
-    else:
-        print(json.dumps(measure(sys.argv[1], int(sys.argv[2]), Case.from_arguments(sys.argv[3:]))))
+    serve(sys.argv[1], int(sys.argv[2]), Case.from_arguments(sys.argv[3:]))

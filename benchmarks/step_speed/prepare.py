@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from benchmarks.step_speed import work
 from benchmarks.step_speed.case import BATCH_SIZE, Case
@@ -69,7 +69,7 @@ def prepare(case: Case, engine: str) -> None:
     }
     tensors = {name: t.detach().numpy() for name, t in (tail.weights | tail.statistics).items()}
     tensors |= {manifest.GRADIENT + name: np.zeros_like(tensors[name]) for name in tail.weights}
-    builder = GraphBuilder(nn.Identity(), (1, 1, 1), _rehearse(calls, tensors | shared, batch))
+    builder = GraphBuilder(_rehearse(calls, tensors | shared, batch))
     _write_bundle(case, engine, builder, calls, tensors)
 
 
