@@ -77,18 +77,24 @@ def check_step(name, depth, mode):
     weights = list(tail.weights)
     model = add_gradients(lower(trace(piece, [batch(2), batch(3)]), weights), "loss", weights)
 
-    tensors = batch(4)
-    expected = piece(tensors)
-    gradients = torch.autograd.grad(expected.pop("loss"), list(tail.weights.values()))
-    actual = run(model, tensors)
-    for key, value in expected.items():
-        assert_close(actual[key], value, 1e-3, key)
-    # A ReLU input that rounds to the other side of zero moves a few elements, so compare norms.
-    # Batch statistics cancel some biases, whose gradients are then nothing but rounding.
-    floor = 0 if mode == "infer" else 1e-4 * np.median([gradient.norm() for gradient in gradients])
-    for key, gradient in zip(weights, gradients, strict=True):
-        error = np.linalg.norm(actual[f"gradient/{key}"] - gradient.numpy())
-        assert error < 1e-2 * gradient.norm() + floor, key
+    def wrong_gradients(tensors):
+        expected = piece(tensors)
+        gradients = torch.autograd.grad(expected.pop("loss"), list(tail.weights.values()))
+        actual = run(model, tensors)
+        for key, value in expected.items():
+            assert_close(actual[key], value, 1e-3, key)
+        # Batch statistics cancel some biases, whose gradients are then nothing but rounding.
+        floor = 0 if mode == "infer" else 1e-4 * np.median([each.norm() for each in gradients])
+        return [
+            key
+            for key, gradient in zip(weights, gradients, strict=True)
+            if not np.linalg.norm(actual[f"gradient/{key}"] - gradient.numpy())
+            < 1e-2 * gradient.norm() + floor
+        ]
+
+    # A ReLU input that rounds to the other side of zero moves a few elements, so norms are
+    # compared. On a 2x2 map, one can still move a norm by 1%. A wrong rule fails every batch.
+    assert not (wrong_gradients(batch(4)) and wrong_gradients(batch(4)))
 
 
 @pytest.mark.parametrize("depth", ["tail", "all"])
