@@ -26,7 +26,13 @@ DRIFTED = 0.5
 """Halfway between the same scene and another."""
 SILENT = timedelta(days=7)
 MOST_LETTERS = 400
-FLEET_BETTER, UNRECOGNISED = "fleet-better", "unrecognised"
+FLEET_BETTER = "fleet-better"
+ALARMS: dict[str | None, State] = {
+    BLANK_ROLL: "failed",
+    DIVERGED.reason_code: "failed",
+    "unrecognised": "drifted",
+}
+"""By a run's reason code."""
 
 
 class Problem(msgspec.Struct, frozen=True):
@@ -142,16 +148,13 @@ def _problems(
         if not (records.failure or records.faults):
             yield "silent", "It has finished no run."
         return
-    if last_run.reason_code in (BLANK_ROLL, DIVERGED.reason_code):
-        yield "failed", last_run.reason
-    elif last_run.reason_code == UNRECOGNISED:
-        yield "drifted", last_run.reason
-        return
-    elif weights == "shipped" and records.history.hold != "held":
-        yield "shipped", last_run.reason
-    if (last_run.drift or 0) > DRIFTED:
+    if last_run.reason_code in ALARMS:
+        yield ALARMS[last_run.reason_code], last_run.reason
+    elif (last_run.drift or 0) > DRIFTED:
         since = "It has adapted to them." if last_run.outcome == "adapted" else last_run.reason
         yield "drifted", f"Its photos are unlike those that its model had learned from. {since}"
+    elif weights == "shipped" and records.history.hold != "held":
+        yield "shipped", last_run.reason
 
 
 def _beside_the_rest(

@@ -93,13 +93,12 @@ def _section(state: State, devices: list[Device]) -> Html:
 
 
 def _device(device: Device) -> Html:
-    reasons = dict.fromkeys(problem.reason for problem in device.problems)
     return tag(
         "li",
         tag("b", tag("bdi", device.name), class_="file"),
         tag(
             "div",
-            (tag("p", tag("bdi", with_code(reason))) for reason in reasons),
+            (tag("p", tag("bdi", with_code(each.reason))) for each in device.problems),
             device.weights and tag("p", _model(device), class_="quiet"),
             tag("p", _last_run(device), class_="quiet"),
         ),

@@ -54,7 +54,7 @@ def test_the_worst_come_first(tmp_path):
     device(devices / "g-held-and-turned", held=True, drift=0.9)
     device(devices / "h-off", time=LONG_AGO)
     (devices / "i-empty").mkdir()
-    device(devices / "j-covered", reason_code="blank-roll", **shipped)
+    device(devices / "j-covered", reason_code="blank-roll", drift=1.0, **shipped)
     device(devices / "k-diverged", reason_code="diverged", outcome="kept-previous")
     device(devices / "l-mended", earlier=[Event(TODAY, "repair", "It was damaged.", MODEL)])
     (device(devices / "m-stopped") / "failure.txt").write_text("There are too few photos.")
@@ -77,6 +77,7 @@ def test_the_worst_come_first(tmp_path):
         ("adapted", BUNDLE, None, 8),
         ("shipped", BUNDLE, None, 3),
     ]
+    assert len(told["devices"][0]["problems"]) == 1
     page = out.read_text()
     assert "12 of 14 devices need attention" in page
     places = [page.index(f">{device['name']}<") for device in told["devices"]]
