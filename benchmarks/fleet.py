@@ -34,7 +34,7 @@ def imitate(real: Path, bundle: Bundle, folder: Path, shrink: np.float32) -> Non
 @click.command(help=__doc__)
 @click.argument("bundle", type=EXISTING)
 @click.argument("devices", type=EXISTING)
-@click.option("--count", "counts", multiple=True, default=[10, 1000, 4000], show_default=True)
+@click.option("--count", "counts", multiple=True, default=[10, 1000, 3000], show_default=True)
 def main(bundle: Path, devices: Path, counts: tuple[int, ...]) -> None:
     real = device_folders(devices)
     print("| Devices | Contributions | `merge` | `report` |\n| --- | --- | --- | --- |")

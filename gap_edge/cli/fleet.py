@@ -1,3 +1,6 @@
+import os
+import sysconfig
+from importlib.metadata import distribution
 from pathlib import Path
 
 import click
@@ -9,6 +12,16 @@ from gap_edge.fleet.page import SECTIONS, headline, staleness
 
 MOST_SHOWN = 10
 LITTLE_TRUST = 0.5
+FLOWER_PROGRAMS = {
+    "superlink": ("flower-superlink", "Start Flower's server."),
+    "supernode": ("flower-supernode", "Start Flower's client on a device."),
+    "flwr": ("flwr", "Run Flower's command, to register devices and start rounds."),
+}
+FLOWER_OFFLINE = {
+    "FLWR_TELEMETRY_ENABLED": "0",
+    "FLWR_DISABLE_UPDATE_CHECK": "1",
+    "FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION": "1",
+}
 
 folders = click.argument("folders", type=options.PATH, nargs=-1, required=True, metavar="DIR...")
 
@@ -68,3 +81,22 @@ def _say_some(lines: list[str]) -> None:
         terminal.say(line)
     if lines[MOST_SHOWN:]:
         terminal.say(f"So do {len(lines) - MOST_SHOWN:,} more, which --json lists.")
+
+
+def _add_flower(name: str, program: str, summary: str) -> None:
+    """Flower goes online before it loads any app, so it is told not to before it starts."""
+
+    @command.command(
+        name, help=summary, add_help_option=False, context_settings={"ignore_unknown_options": True}
+    )
+    @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
+    def start(arguments: tuple[str, ...]) -> None:
+        with options.extra("fleet", f"fleet {name}"):
+            distribution("flwr")
+        # Its programs start each other by name.
+        path = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
+        os.execvpe(program, [program, *arguments], os.environ | FLOWER_OFFLINE | {"PATH": path})
+
+
+for name, (program, summary) in FLOWER_PROGRAMS.items():
+    _add_flower(name, program, summary)

@@ -14,7 +14,7 @@ def ten(digits, tmp_path_factory):
     """Ten devices that have each adapted once, on photos of their own. Read only."""
     folder, bundle = tmp_path_factory.mktemp("ten"), digits / "model.gap"
     handwritten = demo_digits.handwritten()
-    settings = gap_edge.Settings(cache_dir=folder, epochs=1)
+    settings = gap_edge.Settings(cache_dir=folder, epochs=1, threads=1)
     rolls, devices = [], [folder / "devices" / str(at) for at in range(DEVICES)]
     for at, device in enumerate(devices):
         own = handwritten[600 + at * PHOTOS :][:PHOTOS]

@@ -153,10 +153,10 @@ def test_two_bad_devices_in_ten_cost_at_most_a_point(ten, digits, tmp_path):
         done = fleet.merge(folders, ten.bundle, work / "fleet.gap")
         record = gap_edge.adapt(ten.rolls[0], done.out, work / "adapted", ten.settings)
         assert record.reason_code == "fleet-better"
-        return gap_edge.evaluate(later, work / "adapted").accuracy
+        return gap_edge.evaluate(later, work / "adapted", threads=1).accuracy
 
     clean = accuracy(ten.devices)
-    assert clean > gap_edge.evaluate(later, ten.bundle).accuracy + 0.03
+    assert clean > gap_edge.evaluate(later, ten.bundle, threads=1).accuracy + 0.03
     for name, attack in ATTACKS.items():
         bad = [forge(tmp_path / name / d.name, d, ten.opened, attack) for d in ten.devices[8:]]
         assert accuracy([*ten.devices[:8], *bad]) >= clean - 0.01, name
