@@ -67,6 +67,12 @@ def test_junk_neither_takes_the_fleet_s_model_nor_adds_to_it(world, fleet):
     assert fault(sent(run)) == "its photos showed none of the classes"
 
 
+def test_a_contribution_tells_nothing_of_a_class_that_the_roll_lacks(world):
+    counts, means = sent(world.adapt(world.photos([30, 30], "lab")[0])).values()
+    assert counts[:2] == pytest.approx(30, abs=3)
+    assert not counts[2:].any() and not means[2:].any()
+
+
 def test_a_class_s_mean_is_weighted_by_what_each_device_saw_of_it():
     means = np.eye(4, dtype=np.float32)
     devices = [

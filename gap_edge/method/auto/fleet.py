@@ -16,6 +16,8 @@ from gap_edge.method.auto.steps import step
 from gap_edge.method.auto.vote import sharpened, variety
 
 CONTRIBUTES = ("contribution.counts", "contribution.means")
+LEAST_COUNT = 0.2
+"""The mean of a class with less would tell of photos, and add nothing."""
 MOST_OWN = 0.8
 
 
@@ -170,7 +172,7 @@ def contribute(
     from_fleet: Tensor,
 ) -> tuple[Tensor, ...]:
     """The fleet's correction applies to photos like the fleet's, so its sums replace the roll's."""
-    counts, shows = (members * weights[:, None]).sum(0), (~(blank | unrecognised)).float()
-    means = class_sums / (counts[:, None] + 1e-3)
+    counts = (members * weights[:, None]).sum(0)
+    told = (~(blank | unrecognised) & (counts > LEAST_COUNT)).float()
     sums = torch.where(from_fleet, fleet_counts[:, None] * fleet_means, class_sums)
-    return shows * counts, shows * means, sums
+    return told * counts, class_sums * (told / (counts + TINY))[:, None], sums
