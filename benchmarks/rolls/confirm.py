@@ -107,8 +107,32 @@ def confirm(roll: Roll, bundle: Path) -> Run:
         adopted = record["outcome"] == "adapted"
         before = _score(roll, folder / "later", bundle)
         new = _score(roll, folder / "later", folder / "adapted") if adopted else before
-    run = {"family": roll.task.family, "reason_code": record["reason_code"], "adopted": adopted}
+        run = {"family": roll.task.family, "reason_code": record["reason_code"], "adopted": adopted}
+        if roll.kind == "full":
+            answers = _answer(roll, folder, bundle)
+            commands.run("adapt", "--images", folder / "roll", *options, "--labels", answers)
+            run["taught"] = _score(roll, folder / "later", folder / "adapted")
     return run | {"before": before, "new": new}
+
+
+def _answer(roll: Roll, folder: Path, bundle: Path) -> Path:
+    """The file of `ask`, with true labels."""
+    sheet, lines = folder / "labels.csv", ["path,label"]
+    options = "--bundle", bundle, "--out", sheet, "--cache-dir", folder
+    for question in commands.run("ask", "--images", folder / "roll", *options).result["questions"]:
+        label = roll.labels[int(Path(question["path"]).stem)]
+        lines.append(f"{question['path']},{roll.task.model.classes[label]}")
+    sheet.write_text("\n".join(lines))
+    return sheet
+
+
+def _with_labels(runs: list[Run]) -> str:
+    rows = (
+        [run["roll"], *(run[model]["accuracy"] for model in ("before", "new", "taught"))]
+        for run in runs
+        if "taught" in run
+    )
+    return tables.markdown(["", "Shipped", "No labels", "20 answers"], rows)
 
 
 def _score(roll: Roll, later: Path, model: Path) -> dict[str, float]:
@@ -127,7 +151,7 @@ def main() -> None:
     log = Log("confirmed")
     for roll in chosen_rolls():
         log.once(partial(confirm, roll, bundle_of(roll.task.model)), roll=str(roll))
-    click.echo(tables.by(log.runs, "family"))
+    click.echo(tables.by(log.runs, "family") + "\n\n" + _with_labels(log.runs))
 
 
 if __name__ == "__main__":

@@ -38,6 +38,16 @@ CAMERAS = (
     ("parking", Model("car-park", "cnrpark_A"), "cnrpark_B", "aerial"),
 )
 """The family, the model, the fleet's camera, and the one that its odd devices have."""
+OTHER_CAMERAS = (
+    ("digits", Model("lenet", "usps"), "mnist", ""),
+    ("digits", Model("lenet", "mnist"), "usps", ""),
+    ("waste", Model("train", "trashnet"), "aquatrash", ""),
+    ("waste", Model("tuned", "trashnet"), "aquatrash", ""),
+    ("waste", Model("train", "aquatrash"), "trashnet", ""),
+    ("maize", Model("train", "plantvillage"), "plantdoc", ""),
+    ("maize", Model("tuned", "plantvillage"), "plantdoc", ""),
+    ("maize", Model("train", "plantdoc"), "plantvillage", ""),
+)
 
 Forgery = Callable[[Tensors, np.random.Generator], Tensors]
 
@@ -95,6 +105,7 @@ def fleets() -> Iterator[Fleet]:
     for cameras, size, sees in product(CAMERAS, (10, 50), ("any class", "few classes")):
         yield Fleet(cameras, size, sees)
         yield Fleet(cameras, size, sees, odd=True)
+    yield from (Fleet(cameras, 10) for cameras in OTHER_CAMERAS)
     yield from (Fleet(cameras, 10, forgery=name) for cameras in CAMERAS for name in FORGERIES)
 
 
@@ -132,7 +143,8 @@ def measure(fleet: Fleet, make: Callable[..., Device] = Device) -> Run:
 def table(runs: Sequence[Run]) -> str:
     groups: dict[str, list[np.ndarray]] = {}
     for run in runs:
-        name = f"{run['family']}, {run['size']}, {run['sees']}{', a fifth odd' * run['odd']}"
+        sort = "a fifth odd" if run["odd"] else run["sees"]
+        name = f"{run['family']}, {run['size']}, {sort}"
         groups.setdefault(name, []).append(np.array(run["accuracies"]))
     rows = []
     for name, own in sorted(groups.items()):

@@ -1,4 +1,4 @@
-"""contribution.bin: what a device's last run has for its fleet. It holds nothing per photo."""
+"""contribution.bin: what a device's last run has for its fleet. It has no row for any photo."""
 
 import hashlib
 from collections.abc import Iterator, Mapping
