@@ -156,6 +156,7 @@ def test_photos_whose_labels_were_learned_do_not_score(digits, quick_maps):
     ("outcome", "reason_code", "advice"),
     [
         ("kept-source", "needs-labels", "Run gap-edge ask on these photos"),
+        ("kept-source", "no-shift", "If the model makes mistakes all the same"),
         ("kept-previous", "labels-disagree", "gap-edge labels lists them"),
         ("adapted", "learned-labels", "look for wrong answers"),
     ],
