@@ -50,7 +50,7 @@ typedef enum gap_edge_code {
     GAP_EDGE_ERROR_STORAGE = 4,  // A file cannot be read or written.
     GAP_EDGE_ERROR_BUSY = 5,     // Another thread or process is using the folder.
     GAP_EDGE_ERROR_TOO_FEW = 6,  // There are too few frames to adapt on, so far.
-    GAP_EDGE_ERROR_MEMORY = 7
+    GAP_EDGE_ERROR_MEMORY = 7    // The device is out of memory.
 } gap_edge_code;
 
 /* The cause and the remedy of this thread's last error. It lasts until its next one. */
@@ -119,8 +119,9 @@ GAP_EDGE_API gap_edge_settings gap_edge_default_settings(void);
  * model from now on: the shipped one, until a run replaces it. It must be new, empty or gap-edge's.
  *
  * `frames` is where added frames and a paused run are kept. They can reveal the photos, so choose a
- * private folder that is neither backed up nor emptied by the system, and another for each `out`.
- * One handle at a time has it: share the handle between threads.
+ * private folder that is neither backed up nor emptied by the system. They belong to `out` by the
+ * way from one folder to the other, so move the two together. One handle at a time has them: share
+ * it between threads.
  *
  * To ship an update, open the new bundle with the same folders. The model in use serves until the
  * new bundle's first run ends. */
@@ -151,7 +152,7 @@ GAP_EDGE_API gap_edge_code gap_edge_get_info(gap_edge_adaptation* adaptation, ga
  * never thinned away. A frame that is added twice under one name counts once, with the last label
  * that it was given. So add it again to label it, or to correct its label.
  *
- * `name` may be NULL. It stands for the frame in reports. Runs take frames in the order of their
+ * `name` may be NULL, or up to 1,024 bytes. It stands for the frame in reports. Runs take frames in the order of their
  * names, and then of their arrival. */
 GAP_EDGE_API gap_edge_code gap_edge_add(gap_edge_adaptation* adaptation,
                                         const gap_edge_image* image, const char* label,
@@ -160,8 +161,8 @@ GAP_EDGE_API gap_edge_code gap_edge_add(gap_edge_adaptation* adaptation,
 /* Adds a labelled photo that judges results, and is not learned from. It also judges a new bundle
  * against the model in use. A few for each class are enough, and 2,000 the most.
  *
- * These are not stored, since a new bundle needs their pixels: add them after each gap_edge_open,
- * in the same order. A paused run starts again if they differ. */
+ * These are not stored, since a new bundle needs their pixels: add them after each gap_edge_open.
+ * A paused run starts anew if they differ. */
 GAP_EDGE_API gap_edge_code gap_edge_add_check(gap_edge_adaptation* adaptation,
                                               const gap_edge_image* image, const char* label);
 
@@ -169,13 +170,12 @@ GAP_EDGE_API gap_edge_code gap_edge_add_check(gap_edge_adaptation* adaptation,
 GAP_EDGE_API gap_edge_code gap_edge_clear(gap_edge_adaptation* adaptation);
 
 typedef struct gap_edge_progress {
-    const char* phase;    // "Reading frames", then "Adapting"
-    double fraction;      // Of the phase, from 0 to 1
-    double seconds_left;  // In the phase, roughly
+    double fraction;      // Of the run, from 0 to 1
+    double seconds_left;  // Roughly
 } gap_edge_progress;
 
-/* How long one call may work. All zeros mean until the run is done. A step is one frame read, one
- * batch or one update. */
+/* How long one call may work. All zeros mean until the run is done. A step is one batch or
+ * one update. */
 typedef struct gap_edge_slice {
     double max_seconds;
     int64_t max_steps;
@@ -206,7 +206,8 @@ typedef struct gap_edge_record {
  * A run starts from the shipped weights, and keeps to the frames that it began with. Its guard
  * decides whether the result goes into use. It is saved when it is cancelled or closed, and every
  * `save_every` seconds. So a kill loses only the work since then: the next call, in any process,
- * ends with the model of an unbroken run. */
+ * ends with the model of an unbroken run. New frames and labels wait for the next run. It starts
+ * anew if one of its labels, the settings, the bundle or the model in use has changed. */
 GAP_EDGE_API gap_edge_code gap_edge_run(gap_edge_adaptation* adaptation,
                                         const gap_edge_slice* slice, gap_edge_record* record);
 

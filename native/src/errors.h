@@ -23,6 +23,10 @@ inline void require(bool condition, const char* flaw) {
     if (!condition) throw Flaw(flaw);
 }
 
+inline void require_input(bool condition, const std::string& message) {
+    if (!condition) throw Error(GAP_EDGE_ERROR_INPUT, message);
+}
+
 inline std::string in_quotes(const std::string& name) { return '"' + name.substr(0, 200) + '"'; }
 
 // The entry of a map that a bundle has promised.

@@ -26,6 +26,17 @@ inline Json parse_json(std::string_view text) {
     return Json::parse(text.begin(), text.end(), nullptr, false);
 }
 
+// Empty if the key is absent, or holds no text.
+inline std::string text_at(const Json& object, const char* key) {
+    const auto found = object.find(key);
+    return found != object.end() && found->is_string() ? found->get<std::string>() : "";
+}
+
+// Null if the key is absent.
+inline Json value_at(const Json& object, const char* key) {
+    return object.contains(key) ? object.at(key) : Json();
+}
+
 inline std::string dump_json(const Json& value, int indent = -1) {
     return value.dump(indent, ' ', false, Json::error_handler_t::replace);
 }

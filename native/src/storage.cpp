@@ -28,18 +28,19 @@ Content content_of(std::string bytes) {
     return [bytes = std::move(bytes)](const Sink& sink) { sink(bytes); };
 }
 
-std::string joined(const Content& content) {
+std::string joined(const Content& content, size_t room) {
     std::string bytes;
+    bytes.reserve(room);
     content([&](std::string_view part) { bytes += part; });
     return bytes;
 }
 
 std::string Sha256::hex() const {
-    unsigned char digest[SHA256_DIGEST_LENGTH];
+    unsigned char bytes[SHA256_DIGEST_LENGTH];
     SHA256_CTX copy = state_;
-    SHA256_Final(digest, &copy);
+    SHA256_Final(bytes, &copy);
     std::string digits;
-    for (const int byte : digest) {
+    for (const int byte : bytes) {
         for (const int half : {byte >> 4, byte & 15}) digits += "0123456789abcdef"[half];
     }
     return digits;
@@ -55,9 +56,11 @@ std::string sha256_of(const Content& content) {
     return checksum.hex();
 }
 
+std::string digest(std::string_view bytes) { return sha256_of(bytes).substr(0, 32); }
+
 std::string random_name() {
     std::random_device random;
-    return sha256_of(std::to_string(uint64_t{random()} << 32 | random())).substr(0, 16);
+    return digest(std::to_string(uint64_t{random()} << 32 | random()));
 }
 
 File open_to_read(const fs::path& path) {
@@ -104,6 +107,13 @@ void write_file(const fs::path& path, const Content& content, int mode) {
         unlink(path.c_str());
         throw;
     }
+}
+
+void replace_file(const fs::path& path, const Content& content) {
+    const fs::path partial = path.string() + kPartial;
+    write_file(partial, content, kPrivate);
+    fs::rename(partial, path);
+    sync_folder(path.parent_path());
 }
 
 void sync_folder(const fs::path& folder) {

@@ -20,7 +20,8 @@ using Sink = std::function<void(std::string_view)>;
 using Content = std::function<void(const Sink&)>;
 
 Content content_of(std::string bytes);
-std::string joined(const Content& content);
+// Without `room` for all of it, growing holds the bytes twice.
+std::string joined(const Content& content, size_t room = 0);
 
 class Sha256 {
 public:
@@ -34,6 +35,8 @@ private:
 
 std::string sha256_of(std::string_view bytes);
 std::string sha256_of(const Content& content);
+// Short enough for a file's name.
+std::string digest(std::string_view bytes);
 std::string random_name();
 
 struct CloseFile {
@@ -55,6 +58,8 @@ constexpr int kPrivate = 0600, kShared = 0666;
 
 // The file is whole and on disk when this returns, or else it is gone.
 void write_file(const fs::path& path, const Content& content, int mode);
+// As that, for a private file that may already be there.
+void replace_file(const fs::path& path, const Content& content);
 // Puts a folder's renames on disk, so that a power cut cannot reorder them with later ones.
 void sync_folder(const fs::path& folder);
 void make_private(const fs::path& folder);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -59,5 +60,6 @@ private:
 };
 
 using Tensors = std::map<std::string, Tensor>;
+using Fetch = std::function<Tensor(const std::string&)>;
 
 }  // namespace gap_edge

@@ -183,6 +183,21 @@ Method method_from(const Node& node, const Manifest& manifest) {
     return method;
 }
 
+Names unrounded_from(const Node& node, const Manifest& manifest) {
+    Names checksums;
+    if (node) {
+        for (const Node& each : node.list()) checksums.push_back(each.text_or_none());
+        return checksums;
+    }
+    const Graph& prefix = manifest.graphs.at("prefix");
+    checksums.push_back(manifest.members.at(prefix.member));
+    for (const std::string& name : prefix.constants) {
+        const std::string& member = manifest.tensors.at(name).member;
+        checksums.push_back(member.empty() ? "" : manifest.members.at(member));
+    }
+    return checksums;
+}
+
 void require_known_format(const Node& root) {
     const auto refuse = [](const std::string& what, const char* remedy) {
         throw Error(GAP_EDGE_ERROR_BUNDLE, "The bundle needs " + what + ". " + remedy);
@@ -208,6 +223,8 @@ Manifest read_manifest(std::string_view text, const std::map<std::string, uint64
     root["origin"].expect(!root["origin"] ||
                           (manifest.origin.size() == 64 &&
                            manifest.origin.find_first_not_of("0123456789abcdef") == text.npos));
+    require(manifest.origin.empty() != has(root["requires"].names(), "fleet"),
+            "it has only one of an origin and the feature \"fleet\"");
     manifest.classes = classes_from(root["classes"]);
     manifest.preprocessing = preprocessing_from(root["preprocessing"]);
     manifest.activation = layout_from(root["activation"]);
@@ -235,6 +252,7 @@ Manifest read_manifest(std::string_view text, const std::map<std::string, uint64
         manifest.graphs[each.key] = graph_from(each, manifest);
     }
     for (const char* name : {"prefix", "infer", "model"}) named(manifest.graphs, name, "graph");
+    manifest.unrounded = unrounded_from(root["unrounded"], manifest);
     for (const Node& each : root["methods"].entries()) {
         manifest.methods[each.key] = method_from(each, manifest);
     }

@@ -60,6 +60,7 @@ struct Manifest {
     std::map<std::string, Graph> graphs;
     std::map<std::string, Method> methods;
     std::map<std::string, std::string> members;
+    Names unrounded;  // The checksums of the prefix's member and constants, as they are in float32
 };
 
 // These check the text against the format's limits, and throw a Flaw. `sizes` gives the length of

@@ -123,10 +123,7 @@ std::string Bundle::graph(const std::string& name) const {
     for (const std::string& constant : described.constants) {
         room += manifest.tensors.at(constant).nbytes() + constant.size() + 100;
     }
-    std::string model;
-    model.reserve(room);  // Growing would hold the weights twice.
-    write_graph(name, {}, [&](std::string_view part) { model += part; });
-    return model;
+    return joined([&](const Sink& sink) { write_graph(name, {}, sink); }, room);
 }
 
 Names Bundle::learned() const {

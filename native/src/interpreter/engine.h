@@ -9,8 +9,6 @@
 
 namespace gap_edge {
 
-using Fetch = std::function<Tensor(const std::string&)>;
-
 class Engine {
 public:
     Engine(const Bundle& source, int threads) : bundle(source), threads_(threads) {}
