@@ -129,7 +129,8 @@ Graph graph_from(const Node& node, const Manifest& manifest) {
     require(total <= kMostBytes, "a graph's constants are over 2 GiB");
     for (const std::string& name : node["in_place"].names()) {
         node["in_place"].expect(node["inputs"][name.c_str()] && node["outputs"][name.c_str()]);
-        graph.in_place.insert(name);
+        // A gradient is safe there only in an execution order that the C API cannot ask for.
+        if (name.rfind("gradient/", 0) != 0) graph.in_place.insert(name);
     }
     return graph;
 }
@@ -187,8 +188,8 @@ Names unrounded_from(const Node& node, const Manifest& manifest) {
     Names checksums;
     if (node) {
         for (const Node& each : node.list()) checksums.push_back(each.text_or_none());
-        return checksums;
     }
+    if (!checksums.empty()) return checksums;
     const Graph& prefix = manifest.graphs.at("prefix");
     checksums.push_back(manifest.members.at(prefix.member));
     for (const std::string& name : prefix.constants) {
