@@ -79,7 +79,8 @@ static bool show_progress(const gap_edge_progress* progress, void* user_data) {
     return !cancelled;
 }
 
-static void adapt(const char* bundle, const char* out, const char* frames, char** photos, int count) {
+static void adapt(const char* bundle, const char* out, const char* frames, char** photos,
+                  int count) {
     Roll roll = {.photos = photos, .count = count};
     signal(SIGINT, cancel);
     signal(SIGTERM, cancel);
@@ -116,8 +117,10 @@ int main(int count, char** words) {
     } else if (count == 3 && !strcmp(words[1], "rollback")) {
         check(gap_edge_rollback(words[2]));
     } else {
-        fputs("Give one of:\n  adapt BUNDLE OUT FRAMES [PHOTO...]\n  predict OUT PHOTO...\n"
-              "  rollback OUT\n", stderr);
+        fputs(
+            "Give one of:\n  adapt BUNDLE OUT FRAMES [PHOTO...]\n  predict OUT PHOTO...\n"
+            "  rollback OUT\n",
+            stderr);
         return 2;
     }
     return 0;

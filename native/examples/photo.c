@@ -8,7 +8,8 @@
 
 enum { kLargestFile = 256 << 20, kMostPixels = 100 << 20 };
 
-static uint8_t* allocate(gap_edge_image* image, gap_edge_pixel_format format, int width, int height) {
+static uint8_t* allocate(gap_edge_image* image, gap_edge_pixel_format format, int width,
+                         int height) {
     const uint64_t pixels = (uint64_t)width * height;
     const size_t size = pixels * (format == GAP_EDGE_RGBA ? 4 : 3);
     uint8_t* data = pixels && pixels <= kMostPixels ? malloc(size) : NULL;
@@ -62,9 +63,9 @@ bool photo_read(const char* path, int least_side, gap_edge_image* image) {
     if (!stream) return false;
     const long size = fseek(stream, 0, SEEK_END) ? 0 : ftell(stream);
     uint8_t* file = size > 0 && size <= kLargestFile ? malloc(size) : NULL;
-    const bool whole = file && !fseek(stream, 0, SEEK_SET) && fread(file, size, 1, stream) &&
-                       (file[0] == 0xFF ? read_jpeg(file, size, least_side, image)
-                                        : read_png(file, size, image));
+    const bool whole =
+        file && !fseek(stream, 0, SEEK_SET) && fread(file, size, 1, stream) &&
+        (file[0] == 0xFF ? read_jpeg(file, size, least_side, image) : read_png(file, size, image));
     fclose(stream);
     free(file);
     if (!whole) photo_free(image);

@@ -152,8 +152,8 @@ GAP_EDGE_API gap_edge_code gap_edge_get_info(gap_edge_adaptation* adaptation, ga
  * never thinned away. A frame that is added twice under one name counts once, with the last label
  * that it was given. So add it again to label it, or to correct its label.
  *
- * `name` may be NULL, or up to 1,024 bytes. It stands for the frame in reports. Runs take frames in the order of their
- * names, and then of their arrival. */
+ * `name` may be NULL, or up to 1,024 bytes. It stands for the frame in reports. Runs take frames in
+ * the order of their names, and then of their arrival. */
 GAP_EDGE_API gap_edge_code gap_edge_add(gap_edge_adaptation* adaptation,
                                         const gap_edge_image* image, const char* label,
                                         const char* name);

@@ -31,7 +31,8 @@ public:
     template <class... Values>
     jobject make(const char* name, const std::string& types, Values... values) const {
         const std::string signature = "(" + types + ")Ljava/lang/Object;";
-        return checked(env->CallObjectMethod(native_, method(native_, name, signature.c_str()), values...));
+        return checked(
+            env->CallObjectMethod(native_, method(native_, name, signature.c_str()), values...));
     }
 
     void check(gap_edge_code code) const {
@@ -45,7 +46,9 @@ public:
     std::string text(jobject given) const {
         const auto array = static_cast<jbyteArray>(given);
         std::string text(array ? env->GetArrayLength(array) : 0, '\0');
-        if (array) env->GetByteArrayRegion(array, 0, jsize(text.size()), reinterpret_cast<jbyte*>(text.data()));
+        if (array)
+            env->GetByteArrayRegion(array, 0, jsize(text.size()),
+                                    reinterpret_cast<jbyte*>(text.data()));
         env->DeleteLocalRef(array);
         return text;
     }
@@ -63,7 +66,8 @@ public:
         const jsize count = std::min<jsize>(env->GetArrayLength(planes), 3);
         jint at[12] = {};
         env->GetIntArrayRegion(numbers, 0, 6 + 2 * count, at);
-        gap_edge_image image{gap_edge_pixel_format(at[0]), at[1], at[2], {}, at[3], at[4] != 0, at[5] != 0};
+        gap_edge_image image{
+            gap_edge_pixel_format(at[0]), at[1], at[2], {}, at[3], at[4] != 0, at[5] != 0};
         for (jsize index = 0; index < count; index++) {
             const jobject buffer = checked(env->GetObjectArrayElement(planes, index));
             image.planes[index] = {static_cast<uint8_t*>(env->GetDirectBufferAddress(buffer)),
@@ -104,8 +108,12 @@ auto guarded(JNIEnv* env, jobject native, const Work& work) {
     }
 }
 
-gap_edge_adaptation* adaptation(jlong handle) { return reinterpret_cast<gap_edge_adaptation*>(handle); }
-gap_edge_classifier* classifier(jlong handle) { return reinterpret_cast<gap_edge_classifier*>(handle); }
+gap_edge_adaptation* adaptation(jlong handle) {
+    return reinterpret_cast<gap_edge_adaptation*>(handle);
+}
+gap_edge_classifier* classifier(jlong handle) {
+    return reinterpret_cast<gap_edge_classifier*>(handle);
+}
 
 struct Listener {
     JNIEnv* env;
@@ -115,15 +123,17 @@ struct Listener {
     static bool call(const gap_edge_progress* progress, void* self) {
         const auto& [env, object, method] = *static_cast<Listener*>(self);
         if (env->ExceptionCheck()) return false;
-        const bool goes_on = env->CallBooleanMethod(object, method, progress->fraction, progress->seconds_left);
+        const bool goes_on =
+            env->CallBooleanMethod(object, method, progress->fraction, progress->seconds_left);
         return !env->ExceptionCheck() && goes_on;
     }
 };
 
 }  // namespace
 
-#define EXTERNAL(Result, name, ...) \
-    extern "C" JNIEXPORT Result JNICALL Java_gapedge_Native_##name(JNIEnv* env, jobject native, __VA_ARGS__)
+#define EXTERNAL(Result, name, ...)                                                             \
+    extern "C" JNIEXPORT Result JNICALL Java_gapedge_Native_##name(JNIEnv* env, jobject native, \
+                                                                   __VA_ARGS__)
 
 EXTERNAL(jlong, open, jbyteArray bundle, jbyteArray out, jbyteArray frames, jbyteArray method,
          jobjectArray labels, jdoubleArray weights, jobjectArray numbers) {
@@ -162,7 +172,8 @@ EXTERNAL(jobject, info, jlong handle) {
     return guarded(env, native, [&](const Java& java) {
         gap_edge_info info;
         java.check(gap_edge_get_info(adaptation(handle), &info));
-        return java.make("info", "[BIIIZI", java.bytes({info.classes, info.classes + info.class_count}),
+        return java.make("info", "[BIIIZI",
+                         java.bytes({info.classes, info.classes + info.class_count}),
                          jint(info.images), jint(info.labels), jint(info.min_photos),
                          info.takes_labels, info.least_side);
     });
@@ -201,11 +212,13 @@ EXTERNAL(jobject, run, jlong handle, jdouble max_seconds, jlong max_steps, jobje
 }
 
 EXTERNAL(void, rollback, jbyteArray out) {
-    guarded(env, native, [&](const Java& java) { java.check(gap_edge_rollback(java.text(out).c_str())); });
+    guarded(env, native,
+            [&](const Java& java) { java.check(gap_edge_rollback(java.text(out).c_str())); });
 }
 
 EXTERNAL(void, release, jbyteArray out) {
-    guarded(env, native, [&](const Java& java) { java.check(gap_edge_release(java.text(out).c_str())); });
+    guarded(env, native,
+            [&](const Java& java) { java.check(gap_edge_release(java.text(out).c_str())); });
 }
 
 EXTERNAL(jlong, openClassifier, jbyteArray model, jint threads) {

@@ -53,7 +53,8 @@ gap_edge_code guarded(const Work& work) noexcept {
 
 template <class Value>
 Value& given(Value* pointer, const char* name) {
-    if (!pointer) throw Error(GAP_EDGE_ERROR_INPUT, std::string("`") + name + "` is NULL. Give one.");
+    if (!pointer)
+        throw Error(GAP_EDGE_ERROR_INPUT, std::string("`") + name + "` is NULL. Give one.");
     return *pointer;
 }
 

@@ -90,7 +90,8 @@ std::string stamp_of(const fs::path& path) {
     struct stat status;
     if (stat(path.c_str(), &status) != 0) return "";
     std::error_code gone;
-    const auto written = static_cast<int64_t>(fs::last_write_time(path, gone).time_since_epoch().count());
+    const auto written =
+        static_cast<int64_t>(fs::last_write_time(path, gone).time_since_epoch().count());
     return std::to_string(status.st_ino) + " " + std::to_string(status.st_size) + " " +
            std::to_string(written);
 }

@@ -12,7 +12,15 @@
 namespace gap_edge {
 
 // By ONNX's numbers.
-enum class DType { float32 = 1, uint8 = 2, int8 = 3, int32 = 6, int64 = 7, boolean = 9, float16 = 10 };
+enum class DType {
+    float32 = 1,
+    uint8 = 2,
+    int8 = 3,
+    int32 = 6,
+    int64 = 7,
+    boolean = 9,
+    float16 = 10
+};
 using Shape = std::vector<int64_t>;
 
 constexpr uint64_t kMostBytes = uint64_t{2} << 30;

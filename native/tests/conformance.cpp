@@ -42,7 +42,8 @@ public:
         for (const Json& photo : kit_.at("photos")) check_photo(photo);
         check_files();
         for (const Json& run : kit_.at("runs")) check_run(bundle_, run);
-        if (const Json run = value_at(kit_, "labelled_run"); !run.is_null()) check_run(bundle_, run);
+        if (const Json run = value_at(kit_, "labelled_run"); !run.is_null())
+            check_run(bundle_, run);
         if (const Json fleet = value_at(kit_, "fleet"); !fleet.is_null()) {
             check_run(Bundle(path(fleet.at("bundle"))), fleet.at("run"));
         }
@@ -57,7 +58,8 @@ private:
     void within(const std::string& name, double error, double tolerance) {
         (error <= tolerance ? passed_ : failed_)++;
         if (error <= tolerance) return;
-        std::printf("Failed: %s is off by %g, and %g is allowed.\n", name.c_str(), error, tolerance);
+        std::printf("Failed: %s is off by %g, and %g is allowed.\n", name.c_str(), error,
+                    tolerance);
     }
 
     void holds(const std::string& name, bool condition) { within(name, condition ? 0 : 1, 0); }
@@ -72,7 +74,8 @@ private:
         const auto uniform = list_at<double>(stream, "uniform");
         const auto shuffle = list_at<int64_t>(stream, "shuffle");
         holds("the key of " + name, draws::key(name, stream.at("words")) == key);
-        holds("uniform of " + name, draws::uniform(key, {int64_t(uniform.size())}).values() == uniform);
+        holds("uniform of " + name,
+              draws::uniform(key, {int64_t(uniform.size())}).values() == uniform);
         holds("shuffle of " + name, draws::shuffle(key, shuffle.size()) == shuffle);
     }
 
@@ -107,7 +110,8 @@ private:
             return Tensor(stored.at(name).layout, stored.at(name).bytes);
         };
         const Names& names = bundle_.manifest.methods.at("auto").contributes;
-        holds("the contribution", joined(contribution_parts(bundle_, names, tensor)) == contribution);
+        holds("the contribution",
+              joined(contribution_parts(bundle_, names, tensor)) == contribution);
     }
 
     Activations rows(const char* key) const {
@@ -126,8 +130,11 @@ private:
                                     list_at<int64_t>(run, "labels"));
         Engine engine(bundle, 1);
         Loop loop(engine, method,
-                  {rows("roll"), {check_labels.size(), rows("check").read}, run.at("seed"),
-                   run.at("batch_size"), method.epochs,
+                  {rows("roll"),
+                   {check_labels.size(), rows("check").read},
+                   run.at("seed"),
+                   run.at("batch_size"),
+                   method.epochs,
                    [&] { return has_previous ? read_weights(in_use, bundle) : Tensors(); }},
                   state);
         size_t visit = 0;

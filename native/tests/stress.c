@@ -49,7 +49,8 @@ static void* predict(void* unused) {
         EXPECT(!gap_edge_classifier_refresh(classifier, &changed));
         EXPECT(!gap_edge_predict(classifier, &photos[predictions++ % kPhotos], &prediction));
         float total = 0;
-        for (size_t at = 0; at < prediction.class_count; at++) total += prediction.probabilities[at];
+        for (size_t at = 0; at < prediction.class_count; at++)
+            total += prediction.probabilities[at];
         EXPECT(fabsf(total - 1) < 1e-3 && *prediction.label && !prediction.warning);
         switches += changed;
         usleep(kPause);
@@ -64,7 +65,8 @@ static bool cancel_at_times(const gap_edge_progress* progress, void* steps) {
 
 static void* run(void* unused) {
     int steps = 0;
-    const gap_edge_slice slice = {.max_steps = 40, .on_progress = cancel_at_times, .user_data = &steps};
+    const gap_edge_slice slice = {
+        .max_steps = 40, .on_progress = cancel_at_times, .user_data = &steps};
     while (finished < kRuns) {
         gap_edge_record record;
         const gap_edge_code code = gap_edge_run(adaptation, &slice, &record);
@@ -104,7 +106,8 @@ int main(int count, char** words) {
     void* (*const jobs[])(void*) = {add, add, predict, predict, run, run, undo};
     enum { kThreads = sizeof jobs / sizeof *jobs };
     pthread_t threads[kThreads];
-    for (int at = 0; at < kThreads; at++) EXPECT(!pthread_create(&threads[at], NULL, jobs[at], NULL));
+    for (int at = 0; at < kThreads; at++)
+        EXPECT(!pthread_create(&threads[at], NULL, jobs[at], NULL));
     for (int at = 0; at < kThreads; at++) pthread_join(threads[at], NULL);
 
     EXPECT(switches > 0 && !gap_edge_close(adaptation));

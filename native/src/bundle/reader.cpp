@@ -20,8 +20,8 @@ void Bundle::Discard::operator()(zip* archive) const { zip_discard(archive); }
 Bundle::Bundle(const fs::path& path) {
     File file = fs::is_regular_file(path) ? open_to_read(path) : nullptr;
     if (!file) {
-        throw Error(GAP_EDGE_ERROR_INPUT,
-                    "There is no bundle at " + path.string() + ". Make one with `gap-edge export`.");
+        throw Error(GAP_EDGE_ERROR_INPUT, "There is no bundle at " + path.string() +
+                                              ". Make one with `gap-edge export`.");
     }
     try {
         open(std::move(file));
@@ -113,7 +113,8 @@ void Bundle::write_graph(const std::string& name, const Tensors& tensors, const 
     sink(read(described.member));
     for (const std::string& constant : described.constants) {
         const auto found = tensors.find(constant);
-        wire::initializer(constant, found == tensors.end() ? tensor(constant) : found->second, sink);
+        wire::initializer(constant, found == tensors.end() ? tensor(constant) : found->second,
+                          sink);
     }
 }
 

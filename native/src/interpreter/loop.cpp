@@ -19,8 +19,8 @@ Tensor vector_of(DType dtype, const std::vector<Value>& values) {
 
 }  // namespace
 
-State initial_state(const std::vector<double>& prior, const Labels& check_labels,
-                    bool has_previous, const Labels& labels) {
+State initial_state(const std::vector<double>& prior, const Labels& check_labels, bool has_previous,
+                    const Labels& labels) {
     State state;
     const auto tell = [&](const char* name, bool value) {
         state.tensors[name] = Tensor::of<uint8_t>(DType::boolean, {}, {value});
@@ -36,7 +36,8 @@ State initial_state(const std::vector<double>& prior, const Labels& check_labels
     if (tell("has_check", !check_labels.empty())) {
         state.tensors["check_labels"] = vector_of(DType::int64, check_labels);
     }
-    if (tell("has_labels", !labels.empty() && *std::max_element(labels.begin(), labels.end()) >= 0)) {
+    if (tell("has_labels",
+             !labels.empty() && *std::max_element(labels.begin(), labels.end()) >= 0)) {
         state.tensors["given_labels"] = vector_of(DType::int64, labels);
     }
     return state;
@@ -153,7 +154,8 @@ void Loop::gather(const Batch& batch, size_t total, Tensors& tables) {
         require(whole == table && batch.start + values.shape[0] <= total,
                 "a graph's output does not fit its table");
         const std::string_view bytes = values.bytes();
-        std::copy(bytes.begin(), bytes.end(), table.data() + batch.start * (whole.nbytes() / total));
+        std::copy(bytes.begin(), bytes.end(),
+                  table.data() + batch.start * (whole.nbytes() / total));
     }
 }
 
@@ -173,7 +175,8 @@ Tensor Loop::fetch(const std::string& name, const Batch* batch, size_t number) {
         const size_t step = at.stage->kind == Stage::epoch ? state_.step : 0;
         const uint32_t key = draws::key(name, {task_.seed, state_.visit, step, number});
         if (!draw.per_photo || !batch) return draws::uniform(key, draw.shape);
-        return draws::uniform(key, draw.times(batch->rows.size()).shape, batch->start * draw.count());
+        return draws::uniform(key, draw.times(batch->rows.size()).shape,
+                              batch->start * draw.count());
     }
     if (at.stage->previous_weights) {
         if (previous_.empty()) previous_ = task_.read_previous();

@@ -9,8 +9,8 @@ namespace gap_edge {
 using Labels = std::vector<int64_t>;
 
 // Each list may be empty. `labels` has one for each photo of the roll, and -1 where there is none.
-State initial_state(const std::vector<double>& prior, const Labels& check_labels,
-                    bool has_previous, const Labels& labels);
+State initial_state(const std::vector<double>& prior, const Labels& check_labels, bool has_previous,
+                    const Labels& labels);
 
 // What the prefix made of a set of photos.
 struct Activations {

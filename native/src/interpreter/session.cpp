@@ -83,7 +83,8 @@ struct Values : std::vector<OrtValue*> {
 Tensor copy_of(OrtValue* value, const Check& check) {
     OrtTensorTypeAndShapeInfo* info;
     check(ort().GetTensorTypeAndShape(value, &info));
-    const std::shared_ptr<OrtTensorTypeAndShapeInfo> owned(info, ort().ReleaseTensorTypeAndShapeInfo);
+    const std::shared_ptr<OrtTensorTypeAndShapeInfo> owned(info,
+                                                           ort().ReleaseTensorTypeAndShapeInfo);
     ONNXTensorElementDataType dtype;
     size_t rank;
     void* data;
@@ -114,7 +115,8 @@ Session::Session(std::string name, std::string model, int threads, bool arena)
     OrtSessionOptions* options;
     check(ort().CreateSessionOptions(&options));
     const std::shared_ptr<OrtSessionOptions> owned(options, ort().ReleaseSessionOptions);
-    check(ort().SetIntraOpNumThreads(options, threads ? threads : std::thread::hardware_concurrency()));
+    check(ort().SetIntraOpNumThreads(options,
+                                     threads ? threads : std::thread::hardware_concurrency()));
     check(ort().SetSessionLogSeverityLevel(options, ORT_LOGGING_LEVEL_FATAL));
     check(ort().DisableMemPattern(options));
     if (!arena) check(ort().DisableCpuMemArena(options));

@@ -15,7 +15,8 @@ void trim_heap();
 // Any number of threads may run it at once.
 class Session {
 public:
-    // `name` is for messages. An arena saves paging values in anew on each call, but keeps its peak.
+    // `name` is for messages. An arena saves paging values in anew on each call, but keeps its
+    // peak.
     Session(std::string name, std::string model, int threads, bool arena);
 
     // All outputs, without the "out/" before their names. Those `in_place` overwrite their input.

@@ -109,7 +109,8 @@ void Pixels::read_yuv(size_t y, uint8_t* rgb) const {
     const float black = full ? 0 : 16, gain = full ? 1 : 255.f / 219, tint = full ? 1 : 255.f / 224;
     for (int32_t x = 0; x < image.width; x++) {
         const float luma = gain * (*at(0, x, y) - black);
-        const float u = tint * (*at(1, x / 2, y / 2) - 128), v = tint * (*at(2, x / 2, y / 2) - 128);
+        const float u = tint * (*at(1, x / 2, y / 2) - 128),
+                    v = tint * (*at(2, x / 2, y / 2) - 128);
         *rgb++ = to_byte(luma + 1.402f * v);
         *rgb++ = to_byte(luma - 0.344136f * u - 0.714136f * v);
         *rgb++ = to_byte(luma + 1.772f * u);

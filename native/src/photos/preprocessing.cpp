@@ -27,9 +27,12 @@ double filter(Interpolation by, double x) {
     const double a = std::abs(x);
     switch (by) {
         case Interpolation::bilinear: return std::max(0.0, 1 - a);
-        case Interpolation::hamming: return a < 1 ? sinc(x) * (0.54 + 0.46 * std::cos(M_PI * x)) : 0;
+        case Interpolation::hamming:
+            return a < 1 ? sinc(x) * (0.54 + 0.46 * std::cos(M_PI * x)) : 0;
         case Interpolation::bicubic:
-            return a < 1 ? (1.5 * a - 2.5) * a * a + 1 : a < 2 ? (((a - 5) * a + 8) * a - 4) / -2 : 0;
+            return a < 1   ? (1.5 * a - 2.5) * a * a + 1
+                   : a < 2 ? (((a - 5) * a + 8) * a - 4) / -2
+                           : 0;
         case Interpolation::lanczos: return a < 3 ? sinc(x) * sinc(x / 3) : 0;
         default: return x > -0.5 && x <= 0.5;
     }
@@ -153,10 +156,12 @@ Tensor Preprocessing::apply(const Pixels& pixels) const {
             const int64_t y = flips_y ? size.height - 1 - row : row;
             for (int64_t column = 0; column < size.width; column++) {
                 const int64_t x = flips_x ? size.width - 1 - column : column;
-                const uint8_t* rgb = &small[3 * (sideways ? x * size.height + y : y * size.width + x)];
-                *next++ = levels[channels == Channels::grey
-                                     ? (19595 * rgb[0] + 38470 * rgb[1] + 7471 * rgb[2] + 32768) >> 16
-                                     : rgb[from]];
+                const uint8_t* rgb =
+                    &small[3 * (sideways ? x * size.height + y : y * size.width + x)];
+                *next++ =
+                    levels[channels == Channels::grey
+                               ? (19595 * rgb[0] + 38470 * rgb[1] + 7471 * rgb[2] + 32768) >> 16
+                               : rgb[from]];
             }
         }
     }

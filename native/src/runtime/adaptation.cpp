@@ -42,7 +42,8 @@ Json Adaptation::drive(const gap_edge_slice& slice) {
             }
             const gap_edge_progress progress = job_->progress();
             turn.unlock();
-            const bool goes_on = !slice.on_progress || slice.on_progress(&progress, slice.user_data);
+            const bool goes_on =
+                !slice.on_progress || slice.on_progress(&progress, slice.user_data);
             turn = take_turn();
             if (!job_) continue;  // It was cleared.
 

@@ -11,9 +11,9 @@ namespace gap_edge {
 namespace {
 
 Error damaged_model(const fs::path& path, const std::string& why) {
-    return {GAP_EDGE_ERROR_BUNDLE, path.string() +
-                                       " is damaged, or is not a model that gap-edge wrote: " + why +
-                                       ". Copy it again, roll back or adapt again."};
+    return {GAP_EDGE_ERROR_BUNDLE,
+            path.string() + " is damaged, or is not a model that gap-edge wrote: " + why +
+                ". Copy it again, roll back or adapt again."};
 }
 
 // The model's bytes, and any warning.
@@ -21,7 +21,8 @@ std::pair<std::string, std::string> read_model(const fs::path& path) {
     if (fs::exists(path) && path.extension() != ".onnx") return {Bundle(path).graph("model"), ""};
     std::string content;
     const bool of_folder = path.filename() == files::kModel;
-    if (const auto model = of_folder ? last_good(path.parent_path(), &content) : verify(path, &content)) {
+    if (const auto model =
+            of_folder ? last_good(path.parent_path(), &content) : verify(path, &content)) {
         return {std::move(content), model->warning};
     }
     if (fs::exists(path)) throw damaged_model(path, "no good copy is beside it");
@@ -49,11 +50,11 @@ std::shared_ptr<const Classifier::Loaded> Classifier::load() const {
     try {
         wire::require_self_contained(content);
         const auto metadata = wire::read_metadata(content);
-        return std::make_shared<Loaded>(Loaded{
-            stamp, warning,
-            std::make_shared<Classes>(read_classes(named(metadata, "classes", "entry"))),
-            read_preprocessing(named(metadata, "preprocessing", "entry")),
-            Session(path_.string(), std::move(content), threads_, true)});
+        return std::make_shared<Loaded>(
+            Loaded{stamp, warning,
+                   std::make_shared<Classes>(read_classes(named(metadata, "classes", "entry"))),
+                   read_preprocessing(named(metadata, "preprocessing", "entry")),
+                   Session(path_.string(), std::move(content), threads_, true)});
     } catch (const Flaw& flaw) {
         throw damaged_model(path_, flaw.what());
     }
@@ -64,15 +65,17 @@ Prediction Classifier::predict(const Pixels& pixels) const {
     const std::shared_ptr<const Loaded> model = model_;
     alone.unlock();
     try {
-        const Tensors outputs = model->session.run({{"images", model->preprocessing.apply(pixels)}});
+        const Tensors outputs =
+            model->session.run({{"images", model->preprocessing.apply(pixels)}});
         for (const auto& each : outputs) require(each.second.is_finite(), "it gives no numbers");
         const std::vector<double> values = named(outputs, "probabilities", "output").values();
         require(values.size() == model->classes->names.size(), "it has other classes than it says");
-        return {model->classes,
-                {values.begin(), values.end()},
-                static_cast<size_t>(std::max_element(values.begin(), values.end()) - values.begin()),
-                outputs.count("known") ? static_cast<float>(outputs.at("known").at(0)) : -1,
-                model->warning};
+        return {
+            model->classes,
+            {values.begin(), values.end()},
+            static_cast<size_t>(std::max_element(values.begin(), values.end()) - values.begin()),
+            outputs.count("known") ? static_cast<float>(outputs.at("known").at(0)) : -1,
+            model->warning};
     } catch (const Flaw& flaw) {
         throw damaged_model(path_, flaw.what());
     }

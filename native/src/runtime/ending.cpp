@@ -44,7 +44,8 @@ std::optional<Verdict> clearly_worse(const Ending& run, bool adapted) {
         if (photo.rival != run.in_use.sha256) continue;
         inputs["activations"] = {bundle.manifest.activation.times(1), *photo.activation};
         const auto logits = named(run.engine.run("infer", fetch), "logits", "output").values();
-        const bool right = std::max_element(logits.begin(), logits.end()) - logits.begin() == photo.label;
+        const bool right =
+            std::max_element(logits.begin(), logits.end()) - logits.begin() == photo.label;
         count++;
         both += photo.rival_right && right;
         lost += photo.rival_right && !right;
@@ -59,13 +60,15 @@ std::optional<Verdict> clearly_worse(const Ending& run, bool adapted) {
 }
 
 Ruling rule(const Ending& run, bool diverged) {
-    Verdict verdict = {Verdict::in_use, "diverged", "Training diverged, so the model in use stays."};
+    Verdict verdict = {Verdict::in_use, "diverged",
+                       "Training diverged, so the model in use stays."};
     if (!diverged) verdict = trusted_verdict(run);
     const History history(run.space.out);
     const bool is_news = history.is_news(run.space.bundle.sha256, run.lesson.told);
     if (history.held() && !is_news) {
         // An operator must hear of a dead camera, also during a hold.
-        if (verdict.use == Verdict::in_use && verdict.reason_code == "blank-roll") return {verdict, true};
+        if (verdict.use == Verdict::in_use && verdict.reason_code == "blank-roll")
+            return {verdict, true};
         return {{Verdict::in_use, "held", std::string("The folder is on hold. ") + kHold}, true};
     }
     if (diverged || run.in_use.bundle_sha256 == run.space.bundle.sha256) return {verdict, false};
@@ -76,7 +79,8 @@ Ruling rule(const Ending& run, bool diverged) {
             verdict.reason_code + ").";
     }
     if (history.text("hold") != "released" || is_news) {
-        if (const auto worse = clearly_worse(run, verdict.use == Verdict::adapted)) return {*worse, true};
+        if (const auto worse = clearly_worse(run, verdict.use == Verdict::adapted))
+            return {*worse, true};
     }
     return {verdict, false};
 }
@@ -92,7 +96,8 @@ void summarise(const Ending& run, Json& record) {
     }
     record["changed_share"] = number("changed_share");
     if (run.state.tensors.count("foreign_share")) record["foreign_share"] = number("foreign_share");
-    if (run.state.tensors.count("drift") && number("has_previous") != 0) record["drift"] = number("drift");
+    if (run.state.tensors.count("drift") && number("has_previous") != 0)
+        record["drift"] = number("drift");
 }
 
 }  // namespace
@@ -121,10 +126,11 @@ Json Ending::commit(const OutputFolder& folder, Json record) const {
         }
     }
     if (held && verdict.reason.find(kHold) == std::string::npos) record["notes"].push_back(kHold);
-    const size_t unusable = model.bundle_sha256 == bundle.sha256 ? space.frames.count_unusable() : 0;
+    const size_t unusable =
+        model.bundle_sha256 == bundle.sha256 ? space.frames.count_unusable() : 0;
     if (unusable) {
-        record["notes"].push_back(std::to_string(unusable) + " frames were deleted: they were added " +
-                                  kOtherBundle + ".");
+        record["notes"].push_back(std::to_string(unusable) +
+                                  " frames were deleted: they were added " + kOtherBundle + ".");
     }
     record.update({{"outcome", adopts ? "adapted" : kept(model.adapted)},
                    {"reason_code", verdict.reason_code},

@@ -6,7 +6,9 @@
 
 namespace gap_edge {
 
-inline bool is_outdated(const Plan& plan) { return plan.name == "auto" && plan.method.revision == 1; }
+inline bool is_outdated(const Plan& plan) {
+    return plan.name == "auto" && plan.method.revision == 1;
+}
 
 struct Ending {
     // Fills in the run's `record`, and changes the folder as the verdict and the rulings say.

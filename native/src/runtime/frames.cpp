@@ -16,7 +16,8 @@ constexpr double kSlack = 1.1;
 std::optional<Frame> frame_at(const fs::path& path) {
     const std::string file = path.filename();
     if (file.find_first_not_of("0123456789abcdef") != kKeyLength) return {};
-    Frame frame{file.substr(0, kKeyLength), "", "", std::strtoull(&file[kKeyLength + 1], nullptr, 10)};
+    Frame frame{file.substr(0, kKeyLength), "", "",
+                std::strtoull(&file[kKeyLength + 1], nullptr, 10)};
     if (frame.file() != file) return {};
     std::string line;
     if (const File opened = open_to_read(path)) {

@@ -37,7 +37,8 @@ public:
     void drop(const Frame& frame);
     void clear();
 
-    // The frames of a new run, in order: all with a label, and a sample of the rest. They are pinned.
+    // The frames of a new run, in order: all with a label, and a sample of the rest. They are
+    // pinned.
     std::vector<Frame> choose();
     // Thinning spares the frames with these files, and `limit` others.
     void pin(const std::vector<std::string>& files);

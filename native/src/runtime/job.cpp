@@ -107,12 +107,17 @@ Task Job::task() const {
     const auto check = [this](size_t row) { return *lesson_.check[row].activation; };
     const auto previous = [this] {
         const bool ours = in_use_.bundle_sha256 == space_.bundle.sha256;
-        return ours ? read_weights(joined(in_use_.parts, fs::file_size(in_use_.path)), space_.bundle)
-                    : Tensors();
+        return ours
+                   ? read_weights(joined(in_use_.parts, fs::file_size(in_use_.path)), space_.bundle)
+                   : Tensors();
     };
     const Plan& plan = space_.plan;
-    return {{roll_.size(), frame}, {lesson_.check.size(), check},
-            plan.seed, plan.batch_size, plan.epochs, previous};
+    return {{roll_.size(), frame},
+            {lesson_.check.size(), check},
+            plan.seed,
+            plan.batch_size,
+            plan.epochs,
+            previous};
 }
 
 bool Job::is_current() const {
@@ -134,7 +139,8 @@ bool Job::advance() {
         }
         return false;
     }
-    run_.seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
+    run_.seconds +=
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
     return true;
 }
 
@@ -159,7 +165,8 @@ Json Job::record() const {
             "much worse. Export it again with this version of gap-edge.");
     }
     if (resumed_) {
-        notes.push_back("The run went on from where it had stopped. Newer frames wait for the next.");
+        notes.push_back(
+            "The run went on from where it had stopped. Newer frames wait for the next.");
     }
     const Labels& labels = lesson_.labels;
     return {{"format", 1},

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "runtime/folder/output.h"
-#include "runtime/saved_run.h"
 #include "runtime/lesson.h"
+#include "runtime/saved_run.h"
 
 namespace gap_edge {
 

@@ -30,7 +30,8 @@ Lesson::Lesson(const Workspace& space, const std::vector<Frame>& roll, const Che
         if (count) notes.push_back(std::to_string(count) + what);
     };
     tell(unused, " labels were not used: this bundle lacks their class, or its method takes none.");
-    tell(offered.size() - check.size(), " check photos have labels that are learned, so do not judge.");
+    tell(offered.size() - check.size(),
+         " check photos have labels that are learned, so do not judge.");
 }
 
 }  // namespace gap_edge

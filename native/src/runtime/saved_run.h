@@ -9,9 +9,9 @@ namespace gap_edge {
 
 struct SavedRun {
     std::string run_id;
-    std::string request;            // A digest of the bundle, the settings and the check photos
-    std::string against;            // The checksum of the model in use
-    std::vector<std::string> roll;  // The files of its frames
+    std::string request;              // A digest of the bundle, the settings and the check photos
+    std::string against;              // The checksum of the model in use
+    std::vector<std::string> roll;    // The files of its frames
     std::vector<std::string> labels;  // Theirs, as it began
     Json skipped = Json::array();
     double seconds = 0;

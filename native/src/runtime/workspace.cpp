@@ -21,16 +21,18 @@ fs::path made_own(const fs::path& frames, const fs::path& out) {
     return own;
 }
 
-// The same for two bundles only if they turn every photo into the same activation, but for rounding.
-// Frames are filed under it, so a bundle's must never change.
+// The same for two bundles only if they turn every photo into the same activation, but for
+// rounding. Frames are filed under it, so a bundle's must never change.
 std::string prefix_key(const Manifest& manifest) {
     std::string text;
     for (const std::string& checksum : manifest.unrounded) text += checksum + ",";
     const Preprocessing& steps = manifest.preprocessing;
-    Shape numbers = {steps.size.height,  steps.size.width,    steps.frame.height,
-                     steps.frame.width,  int(steps.fit),      int(steps.interpolation),
+    Shape numbers = {steps.size.height,   steps.size.width,
+                     steps.frame.height,  steps.frame.width,
+                     int(steps.fit),      int(steps.interpolation),
                      int(steps.channels), int(manifest.activation.dtype)};
-    numbers.insert(numbers.end(), manifest.activation.shape.begin(), manifest.activation.shape.end());
+    numbers.insert(numbers.end(), manifest.activation.shape.begin(),
+                   manifest.activation.shape.end());
     for (const int64_t number : numbers) text += "," + std::to_string(number);
     for (const std::vector<float>& values : {steps.mean, steps.std}) {
         text += Tensor::of(DType::float32, {int64_t(values.size())}, values).bytes();
@@ -105,12 +107,14 @@ void Workspace::release() {
 std::string Workspace::encode(const Tensor& image) {
     std::unique_lock alone(guard_);
     if (!prefix_) {
-        prefix_ = std::make_shared<Session>("the graph \"prefix\"", bundle.graph("prefix"), 1, true);
+        prefix_ =
+            std::make_shared<Session>("the graph \"prefix\"", bundle.graph("prefix"), 1, true);
     }
     const std::shared_ptr<const Session> prefix = prefix_;
     alone.unlock();
     const Tensor values = named(prefix->run({{"images", image}}), "activations", "output");
-    require(bundle.manifest.activation.times(1) == values, "its prefix is not as its manifest says");
+    require(bundle.manifest.activation.times(1) == values,
+            "its prefix is not as its manifest says");
     if (!values.is_finite()) {
         throw Error(GAP_EDGE_ERROR_PHOTO,
                     "The model's frozen layers overflow on this image. Leave it out.");

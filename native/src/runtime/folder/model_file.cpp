@@ -11,7 +11,10 @@ Content read_again(const fs::path& path, const std::string& sha256) {
     return [=](const Sink& sink) {
         const std::string found = sha256_of([&](const Sink& check) {
             if (const File file = open_to_read(path)) {
-                read_parts(file.get(), [&](std::string_view part) { check(part); sink(part); });
+                read_parts(file.get(), [&](std::string_view part) {
+                    check(part);
+                    sink(part);
+                });
             }
         });
         if (found != sha256) {
@@ -28,7 +31,8 @@ bool is_about(const Json& record, const Model& model) {
     if (!fs::exists(folder / files::kPrevious)) {
         return !(model.adapted && fs::exists(folder / files::kMarker));
     }
-    return sha256_of(read_file(folder / files::kPrevious).value_or("")) != record.at("model_sha256");
+    return sha256_of(read_file(folder / files::kPrevious).value_or("")) !=
+           record.at("model_sha256");
 }
 
 // A model with no checksum of its own is held to what the folder's other files say of it.

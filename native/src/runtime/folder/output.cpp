@@ -10,8 +10,9 @@ void make_output_folder(const fs::path& path) {
         // Another host may leave no marker.
         if (fs::is_directory(path) && (!stored_record(path).is_null() || last_good(path))) return;
         throw Error(GAP_EDGE_ERROR_INPUT,
-                    path.string() + " exists and is not a folder that gap-edge made, so it is "
-                                    "left alone. Choose a new or empty folder.");
+                    path.string() +
+                        " exists and is not a folder that gap-edge made, so it is "
+                        "left alone. Choose a new or empty folder.");
     }
     fs::create_directories(path);
     write_file(path / kMarker, content_of(""), kShared);
@@ -94,7 +95,8 @@ void OutputFolder::roll_back() const {
     History history(path_);
     history.add("rollback", reason, previous->sha256);
     history.json["hold"] = "held";
-    if (history.text("bundle_sha256").empty()) history.json["bundle_sha256"] = in_use->bundle_sha256;
+    if (history.text("bundle_sha256").empty())
+        history.json["bundle_sha256"] = in_use->bundle_sha256;
     commit(changes, history, *previous);
 }
 

@@ -65,7 +65,8 @@ Content predictions_file(const Tensors& state, Names photos, const Names& classe
         if (!state.count(name)) return content_of("");
     }
     const auto of = [&](const std::string& model) {
-        return opinion(state.at(model + ".labels"), state.at(model + ".posteriors"), classes.size());
+        return opinion(state.at(model + ".labels"), state.at(model + ".posteriors"),
+                       classes.size());
     };
     drop_common_folder(photos);
     Json predictions = {{"classes", classes},
@@ -74,7 +75,8 @@ Content predictions_file(const Tensors& state, Names photos, const Names& classe
                         {"after", of("adapted")},
                         {"replicas", sampled(state.at("sampled_replicas"), classes.size())},
                         {"run_id", run_id}};
-    if (state.count("foreign")) predictions["foreign"] = shares(state.at("foreign"), 0, photos.size());
+    if (state.count("foreign"))
+        predictions["foreign"] = shares(state.at("foreign"), 0, photos.size());
     return content_of(dump_json(predictions));
 }
 
