@@ -238,16 +238,19 @@ Manifest read_manifest(std::string_view text, const std::map<std::string, uint64
 
     uint64_t total = 0;
     for (const Node& each : root["tensors"].entries()) {
-        const Shipped tensor{layout_from(each), each["member"].text_or_none()};
+        const std::string member = each["member"].text_or_none();
+        const Layout layout = layout_from(each);
+        const Shipped tensor{layout, member};
         require(!each["member"] || named(sizes, tensor.member, "member") == tensor.nbytes(),
                 "a tensor does not have the size of its member");
         require((total += tensor.nbytes()) <= kMostBytes, "its tensors unpack to over 2 GiB");
         manifest.tensors[each.key] = tensor;
     }
     for (const Node& each : root["draws"].entries()) {
-        const Draw draw{{DType::float32, shape_from(each["shape"])}, each["per_photo"].flag()};
+        Draw& draw = manifest.draws[each.key];
+        draw.shape = shape_from(each["shape"]);
+        draw.per_photo = each["per_photo"].flag();
         require(draw.count() <= kMostDrawValues, "it asks for too many random numbers at once");
-        manifest.draws[each.key] = draw;
     }
     for (const Node& each : root["graphs"].entries()) {
         manifest.graphs[each.key] = graph_from(each, manifest);
