@@ -9,7 +9,7 @@
 namespace {
 
 // A Java exception is on its way, so no further call may be made.
-struct Pending {};
+struct Pending : std::exception {};
 
 class Java {
 public:

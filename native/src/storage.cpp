@@ -130,8 +130,8 @@ void make_private(const fs::path& folder) {
     sync_folder(parent);
 }
 
-File lock(const fs::path& path, const std::string& if_busy) {
-    File file = open_file(path, O_WRONLY | O_CREAT, kShared);
+File lock(const fs::path& path, int mode, const std::string& if_busy) {
+    File file = open_file(path, O_WRONLY | O_CREAT, mode);
     check_call(file != nullptr, path);
     if (flock(fileno(file.get()), LOCK_EX | LOCK_NB) == 0) return file;
     check_call(errno == EWOULDBLOCK, path);

@@ -65,6 +65,6 @@ void sync_folder(const fs::path& folder);
 void make_private(const fs::path& folder);
 
 // Holds a lock file against other threads and processes. The system lets go if this one dies.
-File lock(const fs::path& path, const std::string& if_busy);
+File lock(const fs::path& path, int mode, const std::string& if_busy);
 
 }  // namespace gap_edge

@@ -91,8 +91,10 @@ def test_a_damaged_model_is_never_used(start, variant, photos, out, lost, weight
 
 def test_a_diverged_run_keeps_the_model_in_use(start, variant, photos, out):
     def poison(manifest, members):
-        tensor = manifest["tensors"]["bottleneck.linear.weight"]
-        members[tensor["member"]] = np.full(tensor["shape"], np.inf, tensor["dtype"]).tobytes()
+        members["nan"] = np.float32("nan").tobytes()
+        manifest["tensors"]["nan"] = {"dtype": "float32", "shape": [], "member": "nan"}
+        stage = {"stage": "epoch", "graph": "infer", "updates": [], "curves": ["nan"]}
+        manifest["methods"]["auto"]["blocks"].append({"stages": [stage], "rounds": 1})
 
     start().add(photos[:40]).run()
     adapted, record = model(out), start(variant(edit=poison)).run()

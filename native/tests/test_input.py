@@ -81,7 +81,12 @@ def test_every_way_to_scale(variant, fit, by):
     ours, theirs = Classifier(path), gap_edge.Classifier(path)
     for photo in (RGB, RGB[:, :23], RGB[:9, :11]):
         found = ours.predict(image(photo, format="rgb")).probabilities
-        assert found == pytest.approx(theirs.predict(photo).probabilities, abs=1e-5)
+        # Either axis may go first. With the width done, Pillow has no choice left.
+        picture, steps = Image.fromarray(photo), theirs.model.preprocessing
+        width, height = steps.scaled_size(picture.size)
+        for size in ((width, picture.height), (width, height)):
+            picture = picture.resize(size, Image.Resampling[by.upper()])
+        assert found == pytest.approx(theirs.predict(picture).probabilities, abs=1e-5)
 
 
 @pytest.mark.parametrize(

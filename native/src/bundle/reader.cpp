@@ -3,6 +3,7 @@
 #include <zip.h>
 
 #include <algorithm>
+#include <tuple>
 
 #include "bundle/wire.h"
 #include "errors.h"
@@ -43,10 +44,10 @@ Bundle::Bundle(const fs::path& path) {
 void Bundle::open(File file) {
     file_sha256 = sha256_of(
         [&](const Sink& sink) { require(read_parts(file.get(), sink), "it cannot be read"); });
-    std::rewind(file.get());
+    require(std::fseek(file.get(), 0, SEEK_SET) == 0, "it cannot be read");
     zip_source_t* source = zip_source_filep_create(file.get(), 0, -1, nullptr);
     require(source, "it cannot be read");
-    static_cast<void>(file.release());  // The source closes it.
+    std::ignore = file.release();  // The source closes it.
     zip_.reset(zip_open_from_source(source, ZIP_RDONLY, nullptr));
     if (!zip_) zip_source_free(source);
     require(zip_ != nullptr, "it is not a whole zip file");

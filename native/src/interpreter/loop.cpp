@@ -29,8 +29,8 @@ State initial_state(const std::vector<double>& prior, const Labels& check_labels
     tell("has_previous", has_previous);
     if (tell("has_prior", !prior.empty())) {
         const double total = std::accumulate(prior.begin(), prior.end(), 0.0);
-        std::vector<float> shares;
-        for (const double weight : prior) shares.push_back(weight / total);
+        std::vector<float> shares(prior.size());
+        for (size_t at = 0; at < prior.size(); at++) shares[at] = prior[at] / total;
         state.tensors["given_prior"] = vector_of(DType::float32, shares);
     }
     if (tell("has_check", !check_labels.empty())) {

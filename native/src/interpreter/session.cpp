@@ -67,8 +67,10 @@ OrtAllocator* allocator(const Check& check) {
 }
 
 struct Values : std::vector<OrtValue*> {
+    const OrtApi& api = ort();
+
     ~Values() {
-        for (OrtValue* value : *this) ort().ReleaseValue(value);
+        for (OrtValue* value : *this) api.ReleaseValue(value);
     }
 
     void add_view(const Tensor& tensor, const Check& check) {
@@ -108,8 +110,7 @@ void trim_heap() {
 #endif
 }
 
-Session::Session(std::string name, std::string model, int threads, bool arena)
-    : name_(std::move(name)) {
+Session::Session(std::string name, Source model, int threads, bool arena) : name_(std::move(name)) {
     const Check check{name_};
     OrtEnv* const shared = environment(check);
     OrtSessionOptions* options;
@@ -126,9 +127,15 @@ Session::Session(std::string name, std::string model, int threads, bool arena)
     check(ort().AddSessionConfigEntry(options, "session.load_model_format", "ONNX"));
 
     OrtSession* session;
-    check(ort().CreateSessionFromArray(shared, model.data(), model.size(), options, &session));
+    if (std::string* bytes = std::get_if<std::string>(&model)) {
+        check(
+            ort().CreateSessionFromArray(shared, bytes->data(), bytes->size(), options, &session));
+        std::string().swap(*bytes);
+    } else {
+        const auto& path = std::get<std::filesystem::path>(model);
+        check(ort().CreateSession(shared, path.c_str(), options, &session));
+    }
     session_.reset(session, ort().ReleaseSession);
-    std::string().swap(model);
     trim_heap();
 
     size_t count;

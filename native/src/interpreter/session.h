@@ -1,7 +1,9 @@
 // An ONNX Runtime session, set up to share a small machine.
 #pragma once
 
+#include <filesystem>
 #include <set>
+#include <variant>
 
 #include "tensor.h"
 
@@ -12,12 +14,15 @@ namespace gap_edge {
 // Returns freed pages to the system, or each phase of a run would add to the last one's peak.
 void trim_heap();
 
-// Any number of threads may run it at once.
+// Copies share it, and any number of threads may run it at once.
 class Session {
 public:
+    // Its bytes, or else its file, which spares one copy of them while it loads.
+    using Source = std::variant<std::string, std::filesystem::path>;
+
     // `name` is for messages. An arena saves paging values in anew on each call, but keeps its
     // peak.
-    Session(std::string name, std::string model, int threads, bool arena);
+    Session(std::string name, Source model, int threads, bool arena);
 
     // All outputs, without the "out/" before their names. Those `in_place` overwrite their input.
     Tensors run(const Tensors& inputs, const std::set<std::string>& in_place = {}) const;

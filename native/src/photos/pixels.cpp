@@ -16,7 +16,7 @@ void require_of_image(bool condition, const char* message) {
 }
 
 // A C caller can put any number into an enum, which C++ must not read as one.
-const gap_edge_image& with_known_format(const gap_edge_image& image) {
+gap_edge_image with_known_format(const gap_edge_image& image) {
     std::make_unsigned_t<std::underlying_type_t<gap_edge_pixel_format>> format;
     std::memcpy(&format, &image.format, sizeof format);
     require_of_image(format <= GAP_EDGE_I420, "The pixel format is unknown. See gap_edge.h.");
@@ -109,8 +109,8 @@ void Pixels::read_yuv(size_t y, uint8_t* rgb) const {
     const float black = full ? 0 : 16, gain = full ? 1 : 255.f / 219, tint = full ? 1 : 255.f / 224;
     for (int32_t x = 0; x < image.width; x++) {
         const float luma = gain * (*at(0, x, y) - black);
-        const float u = tint * (*at(1, x / 2, y / 2) - 128),
-                    v = tint * (*at(2, x / 2, y / 2) - 128);
+        const uint8_t blue = *at(1, x / 2, y / 2), red = *at(2, x / 2, y / 2);
+        const float u = tint * (blue - 128), v = tint * (red - 128);
         *rgb++ = to_byte(luma + 1.402f * v);
         *rgb++ = to_byte(luma - 0.344136f * u - 0.714136f * v);
         *rgb++ = to_byte(luma + 1.772f * u);

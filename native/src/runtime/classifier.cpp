@@ -16,15 +16,11 @@ Error damaged_model(const fs::path& path, const std::string& why) {
                 ". Copy it again, roll back or adapt again."};
 }
 
-// The model's bytes, and any warning.
-std::pair<std::string, std::string> read_model(const fs::path& path) {
-    if (fs::exists(path) && path.extension() != ".onnx") return {Bundle(path).graph("model"), ""};
-    std::string content;
+// Of an adapted folder's model.onnx, the last good one.
+Model checked_model(const fs::path& path, std::string& content) {
     const bool of_folder = path.filename() == files::kModel;
-    if (const auto model =
-            of_folder ? last_good(path.parent_path(), &content) : verify(path, &content)) {
-        return {std::move(content), model->warning};
-    }
+    const auto model = of_folder ? last_good(path.parent_path(), &content) : verify(path, &content);
+    if (model) return *model;
     if (fs::exists(path)) throw damaged_model(path, "no good copy is beside it");
     throw Error(GAP_EDGE_ERROR_INPUT, "There is no model at " + path.string() +
                                           ". Name a bundle, or open an adaptation of it first.");
@@ -44,20 +40,24 @@ Classifier::Classifier(const fs::path& model, int threads)
       threads_(threads),
       model_(load()) {}
 
-std::shared_ptr<const Classifier::Loaded> Classifier::load() const {
-    const std::string stamp = stamp_of(path_);
-    auto [content, warning] = read_model(path_);
-    try {
+std::shared_ptr<const Classifier::Loaded> Classifier::load() const try {
+    while (true) {
+        const std::string stamp = stamp_of(path_);
+        const bool is_bundle = !stamp.empty() && path_.extension() != ".onnx";
+        std::string content = is_bundle ? Bundle(path_).graph("model") : "";
+        const Model model = is_bundle ? Model() : checked_model(path_, content);
         wire::require_self_contained(content);
         const auto metadata = wire::read_metadata(content);
-        return std::make_shared<Loaded>(
-            Loaded{stamp, warning,
-                   std::make_shared<Classes>(read_classes(named(metadata, "classes", "entry"))),
-                   read_preprocessing(named(metadata, "preprocessing", "entry")),
-                   Session(path_.string(), std::move(content), threads_, true)});
-    } catch (const Flaw& flaw) {
-        throw damaged_model(path_, flaw.what());
+        auto classes = std::make_shared<Classes>(read_classes(named(metadata, "classes", "entry")));
+        Preprocessing steps = read_preprocessing(named(metadata, "preprocessing", "entry"));
+        Session::Source source = std::move(content);
+        if (model.path == path_) source = path_;
+        Session session(path_.string(), std::move(source), threads_, true);
+        if (stamp_of(path_) != stamp) continue;  // A run has replaced the file that was checked.
+        return std::make_shared<Loaded>(Loaded{stamp, model.warning, classes, steps, session});
     }
+} catch (const Flaw& flaw) {
+    throw damaged_model(path_, flaw.what());
 }
 
 Prediction Classifier::predict(const Pixels& pixels) const {

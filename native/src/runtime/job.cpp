@@ -27,7 +27,7 @@ Job::Job(Workspace& space, const OutputFolder& folder)
     resumed_ = resume();
     if (!resumed_) choose();
     saved_seconds_ = run_.seconds;
-    loop_.emplace(engine_, space_.plan.method, task(), run_.state);
+    loop_ = std::make_unique<Loop>(engine_, space_.plan.method, task(), run_.state);
 }
 
 std::string Job::request() const {

@@ -44,7 +44,7 @@ private:
     SavedRun run_;
     std::vector<Frame> roll_;
     Engine engine_;
-    std::optional<Loop> loop_;
+    std::unique_ptr<Loop> loop_;
     Json committed_;
     bool resumed_ = false;
     double saved_seconds_ = 0;

@@ -40,6 +40,20 @@ std::string prefix_key(const Manifest& manifest) {
     return digest(text);
 }
 
+// Loading holds several copies of a graph's weights, so it goes by pieces, the largest first.
+std::vector<Session> open_prefix(const Bundle& bundle) {
+    Names names;
+    const auto next = [&] { return "prefix." + std::to_string(names.size() + 1); };
+    while (bundle.manifest.graphs.count(next())) names.push_back(next());
+    if (names.empty()) names = {"prefix"};
+    std::vector<Session> pieces;
+    for (auto name = names.rbegin(); name != names.rend(); ++name) {
+        pieces.emplace(pieces.begin(), "the graph " + in_quotes(*name), bundle.graph(*name), 1,
+                       true);
+    }
+    return pieces;
+}
+
 }  // namespace
 
 Workspace::Workspace(const fs::path& bundle_path, const fs::path& out_path,
@@ -48,8 +62,9 @@ Workspace::Workspace(const fs::path& bundle_path, const fs::path& out_path,
       plan(bundle.manifest, settings),
       out(made_output(out_path)),
       own(made_own(frames_path, out)),
-      lock_(lock(own / ".lock", "Another handle has the frames of " + out.string() +
-                                    ". Share that handle, or close it first.")),
+      lock_(lock(own / ".lock", kPrivate,
+                 "Another handle has the frames of " + out.string() +
+                     ". Share that handle, or close it first.")),
       frames(own, prefix_key(bundle.manifest), plan.max_images) {
     if (last_good(out)) return;
     const std::string warning = OutputFolder(out).repair(bundle).warning;
@@ -98,7 +113,7 @@ CheckSet Workspace::check() const {
 
 void Workspace::release() {
     const std::scoped_lock alone(guard_, scoring_);
-    prefix_.reset();
+    prefix_.clear();
     rival_.reset();
     rival_stamp_.clear();
     trim_heap();
@@ -106,13 +121,14 @@ void Workspace::release() {
 
 std::string Workspace::encode(const Tensor& image) {
     std::unique_lock alone(guard_);
-    if (!prefix_) {
-        prefix_ =
-            std::make_shared<Session>("the graph \"prefix\"", bundle.graph("prefix"), 1, true);
-    }
-    const std::shared_ptr<const Session> prefix = prefix_;
+    if (prefix_.empty()) prefix_ = open_prefix(bundle);
+    const std::vector<Session> pieces = prefix_;
     alone.unlock();
-    const Tensor values = named(prefix->run({{"images", image}}), "activations", "output");
+    Tensor values = image;
+    for (const Session& piece : pieces) {
+        const Tensors outputs = piece.run({{"images", values}});
+        values = named(outputs, "activations", "output");
+    }
     require(bundle.manifest.activation.times(1) == values,
             "its prefix is not as its manifest says");
     if (!values.is_finite()) {

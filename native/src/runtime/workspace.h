@@ -44,7 +44,7 @@ private:
 
     const File lock_;
     mutable std::mutex guard_;
-    std::shared_ptr<const Session> prefix_;
+    std::vector<Session> prefix_;
     CheckSet check_;
     std::mutex scoring_;
     std::string rival_stamp_, rival_sha256_;

@@ -20,7 +20,8 @@ void make_output_folder(const fs::path& path) {
 
 OutputFolder::OutputFolder(const fs::path& path)
     : path_(path),
-      lock_(lock(path / kLock, "Another run is using " + path.string() + ". Wait for it.")) {
+      lock_(
+          lock(path / kLock, kShared, "Another run is using " + path.string() + ". Wait for it.")) {
     settle(path_);
 }
 
