@@ -167,6 +167,14 @@ def test_clearing_ends_a_run_and_leaves_nothing_of_the_photos(start, photos, out
     assert model(out) == shipped
 
 
+def test_deleting_the_frames_under_an_open_handle_heals(start, photos, out, tmp_path, unbroken):
+    adaptation = start().add(photos[:50])
+    adaptation.run(max_steps=2)
+    shutil.rmtree(tmp_path / "frames")
+    record = adaptation.add(photos[:40]).run()
+    assert (record.images, len(record.skipped)) == (40, 10) and model(out) == unbroken
+
+
 def test_frames_are_private_and_move_with_their_folder(start, bundle, photos, tmp_path):
     start().add(photos[:3])
     assert start(out="other").info.images == 0

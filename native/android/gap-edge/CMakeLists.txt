@@ -16,5 +16,6 @@ set(CMAKE_TOOLCHAIN_FILE $ENV{VCPKG_ROOT}/scripts/buildsystems/vcpkg.cmake)
 project(gap_edge_android LANGUAGES C CXX)
 
 set(PKG_CONFIG_ARGN --static)
+add_link_options(LINKER:--exclude-libs,ALL)  # They must not meet the system's own.
 set(GAP_EDGE_JNI ON)
 add_subdirectory(../.. gap_edge)

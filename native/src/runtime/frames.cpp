@@ -60,14 +60,16 @@ void Frames::add(Frame frame, const std::function<std::string()>& encode) {
         for (const auto& [arrival, known] : frames_) {
             if (known.key != frame.key || known.name != frame.name) continue;
             frame.arrival = arrival;
-            return frame.label.empty() || frame.label == known.label;
+            return (frame.label.empty() || frame.label == known.label) &&
+                   fs::exists(folder_ / frame.file());
         }
         return false;
     };
     std::unique_lock alone(guard_);
     if (is_known()) return;
 
-    alone.unlock();  // Other threads may add while this one computes and waits for the disk.
+    alone.unlock();         // Other threads may add while this one computes and waits for the disk.
+    make_private(folder_);  // The user may have deleted it.
     const fs::path partial = folder_ / (random_name() + kPartial);
     write_file(partial, wire::sealed(content_of(heading + "\n" + encode())), kPrivate);
     alone.lock();
@@ -97,12 +99,14 @@ void Frames::drop(const Frame& frame) {
 }
 
 void Frames::clear() {
+    make_private(folder_);
     for (const Frame& frame : items()) drop(frame);
     drop_unusable();
     sync_folder(folder_);
 }
 
 std::vector<Frame> Frames::choose() {
+    make_private(folder_);
     const std::lock_guard alone(guard_);
     std::map<uint64_t, Frame> chosen = frames_;
     std::vector<Frame> loose, roll;

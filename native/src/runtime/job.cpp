@@ -27,6 +27,7 @@ Job::Job(Workspace& space, const OutputFolder& folder)
     resumed_ = resume();
     if (!resumed_) choose();
     saved_seconds_ = run_.seconds;
+    if (!committed_.is_null()) return;
     loop_ = std::make_unique<Loop>(engine_, space_.plan.method, task(), run_.state);
 }
 
