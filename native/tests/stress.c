@@ -13,7 +13,7 @@
 
 #include "photo.h"
 
-enum { kPhotos = 120, kRuns = 3, kPause = 2000 };
+enum { kPhotos = 120, kRuns = 3, kPause = 20000 };
 
 static const char* out;
 static gap_edge_adaptation* adaptation;
