@@ -39,11 +39,12 @@ add_library(gap_edge::gap_edge ALIAS gap_edge)
 target_link_libraries(gap_edge PRIVATE gap_edge_objects)
 target_include_directories(gap_edge PUBLIC
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+cmake_path(GET onnxruntime_LIBRARY PARENT_PATH onnxruntime_folder)
 set_target_properties(gap_edge PROPERTIES
     VERSION ${PROJECT_VERSION}
     SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
     PUBLIC_HEADER include/gap_edge.h
-    INSTALL_RPATH_USE_LINK_PATH ON
+    INSTALL_RPATH "${onnxruntime_folder}"
     FRAMEWORK "${IOS}"
     MACOSX_FRAMEWORK_IDENTIFIER gap-edge)
 

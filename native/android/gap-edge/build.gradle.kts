@@ -8,7 +8,7 @@ val onnxruntime = "com.microsoft.onnxruntime:onnxruntime-android:1.22.0"
 val packed: Configuration by configurations.creating { isTransitive = false }
 
 dependencies {
-    api(onnxruntime)
+    api("$onnxruntime!!") // Strictly, since its symbols carry its version.
     packed("$onnxruntime@aar")
 }
 
