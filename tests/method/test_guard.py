@@ -78,6 +78,16 @@ def test_taking_photos_from_a_dominant_class_needs_twice_the_gain(
     assert guard.measure(Tuning())(tensors)["gains"] == adopts
 
 
+@pytest.mark.parametrize(("kept", "merges"), [(20, True), (60, False)])
+def test_a_model_that_gives_an_even_roll_mostly_to_one_class_is_not_trusted(in_use, kept, merges):
+    tensors = {name: torch.tensor(value) for name, value in in_use.tensors.items()}
+    places = torch.arange(len(tensors["weights"]))
+    tensors["weights"] = torch.ones(len(places))
+    tensors["shipped.labels"] = (places < 100).long()
+    tensors["adapted.labels"] = (places < kept).long()
+    assert guard.measure(Tuning())(tensors)["one_class"] == merges
+
+
 def test_junk_is_not_learned(world):
     assert world.adapt(world.junk(150)).reason_code == "unrecognised"
 

@@ -15,7 +15,7 @@ from gap_edge.method.deploy import tempered, unit_length
 from gap_edge.method.recipe import Tensors
 
 STEP_SIZE = 16
-RATE = 1.0
+RATE = 5.0
 
 
 @step("roll.trust", "roll.odds", "roll.peak")

@@ -111,9 +111,13 @@ def measure(
     old, new = (one_hot(each, classes).mean(0) for each in (shipped_labels, adapted_labels))
     splits = ((old > tuning.least_consistency) & (new < old)).float().sum()
     gains = (consistency > tuning.least_consistency) & (gain > tuning.least_gain * (1 + splits))
-    minority = (1 - mean(one_hot(adapted_labels, classes), weights).amax(0)) * weights.sum()
+    before, mix = (
+        mean(one_hot(each, classes), weights) for each in (shipped_labels, adapted_labels)
+    )
+    # To merge classes is consistent whichever of them is right.
+    merges = 1 - mix.square().sum() < tuning.least_variety * (1 - before.square().sum())
+    one_class = merges | ((1 - mix.amax(0)) * weights.sum() < tuning.fewest_photos / 5)
     too_few = uniqueness.sum() < tuning.fewest_photos
-    one_class = minority < tuning.fewest_photos / 5
     return consistency, gain, splits, gains & ~unshifted, too_few, one_class
 
 

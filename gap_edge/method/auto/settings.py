@@ -77,6 +77,8 @@ class Tuning:
     """Also the share of the roll that must not be foreign, and that makes a class dominant."""
     least_gain: float = 0.35
     """The share of its rival's disagreements between neighbours that a model must remove."""
+    least_variety: float = 0.4
+    """How much must remain of the chance that two of the roll's photos have different labels."""
     most_oddness: float = 0.06
     """A camera is the source's, or the fleet's, up to this share of the variance within classes."""
     fewest_photos: float = 50.0
