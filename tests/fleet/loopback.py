@@ -56,7 +56,7 @@ def over_flower(work, running):
         options = ("--insecure", "--superlink", address, *listen, "--node-config", config)
         nodes[name] = start(work / name, "supernode", *options)
     wait_for("the SuperLink listens", lambda: listening(link), link)
-    timeout = max(LEAST_ANSWER_SECONDS, round(4 * seconds()))  # A busy machine gets longer.
+    timeout = max(LEAST_ANSWER_SECONDS, round(3 * seconds()))  # A busy machine gets longer.
     plan = f"bundle='../model.gap' rounds={ROUNDS} min-nodes=3 timeout={timeout}"
     run = start(server, "flwr", "run", APP, "--stream", "--run-config", plan)
 
@@ -64,6 +64,7 @@ def over_flower(work, running):
     assert {ip for process in (link, *nodes.values()) for ip in listening(process)} == {HOST}
     kill(nodes[VICTIM])
     say(f"killed the SuperNode {VICTIM}")
+    by_hand(work)  # Meanwhile, the server waits for the victim.
     assert run.wait(PATIENCE_SECONDS) == 0
     assert f"Round {ROUNDS}: {len(SURVIVORS)} answered" in (server / "flwr.log").read_text()
 
@@ -155,7 +156,6 @@ def main(demo):
         try:
             with ExitStack() as running:
                 over_flower(work, running)
-            by_hand(work)
             compare(work)
         except Exception:
             for log in sorted(work.glob("*/*.log")):
