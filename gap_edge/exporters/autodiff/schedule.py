@@ -73,8 +73,7 @@ class _Order:
             self.awaited["map"] = op.y
         elif op.type == "Gemm" and math.prod(dims(op.y)) >= _LARGE_WEIGHTS:
             self.g.cursor = op.node
-            index = int(constant(op.x) is not None)
-            op.node.replace_input_with(index, self._held_back(op.inputs[index]))
+            op.node.replace_input_with(0, self._held_back(op.x))
 
     def place(self, op: Op) -> None:
         self.g.cursor = op.node

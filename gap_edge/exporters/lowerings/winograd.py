@@ -1,4 +1,4 @@
-"""A 3x3 convolution by Winograd's F(4x4, 3x3): 36 products per 16 outputs, in place of 144."""
+"""A 3x3 convolution by Winograd's method: 36 products per 4x4 outputs, in place of 144."""
 
 import itertools
 
@@ -31,14 +31,13 @@ def winograd(g: Builder, op: Op) -> Value | None:
         return None
     if not (_suits(conv.rows) and _suits(conv.columns)):
         return None
-    is_large = conv.inputs * conv.outputs >= LARGE_KERNEL
-    tile = TILE_FOR_LARGE_KERNEL if is_large else TILE
+    tile = TILE_FOR_LARGE_KERNEL if conv.inputs * conv.outputs >= LARGE_KERNEL else TILE
     from_patch, from_kernel, to_tile = _transforms(tile)
     points = len(from_patch)
-    x = g.Gemm(from_patch, g.reshape(cut_tiles(g, conv, HWNC, tile), (points, DYNAMIC)))
     weight = g.Gemm(from_kernel, g.reshape(conv.weight, (DYNAMIC, KERNEL**2)), transB=1)
-    if is_large and not _is_last(op):
-        recomputed(weight)
+    x = g.Gemm(from_patch, g.reshape(cut_tiles(g, conv, HWNC, tile), (points, DYNAMIC)))
+    if not _is_last(op):
+        weight, x = recomputed(weight), recomputed(x)
     products = g.MatMul(
         g.reshape(x, (points, DYNAMIC, conv.inputs)),
         g.flip(g.reshape(weight, (points, conv.outputs, conv.inputs))),
@@ -63,7 +62,7 @@ def _along_one_axis(outputs: int) -> tuple[np.ndarray, ...]:
 
 
 def _is_last(op: Op) -> bool:
-    """The last layer's transformed weights are needed again before any others, so they can stay."""
+    """The last layer's transformed operands are the first to be needed again, so they can stay."""
     assert op.node.graph is not None
     later = itertools.takewhile(lambda node: node is not op.node, reversed(op.node.graph))
     return not any((conv := convolution(Op(node))) and conv.taps > 1 for node in later)
