@@ -27,6 +27,7 @@ STATISTICS = ("frozen", "batch")
 RIVALS = ("pytorch", "pytorch-nchw", "pytorch-compiled", "ort-training")
 ENGINES = {"gap-edge": "onnxruntime", "ort-training": "ort-training"}
 RUNS = 5
+LOSS_ROUNDING = 1e-6  # four units in the last place of a float32 loss
 ROOT = Path(__file__).parents[2]
 ORT_TRAINING_PYTHON = ROOT / ".venv-ort-training/bin/python"
 THREAD_SETTINGS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
@@ -112,7 +113,8 @@ def _report(case: Case, runs: dict[str, list[dict[str, float]]]) -> None:
 
 def _require_same_work(contestant: str, losses: list[float], ours: list[float]) -> None:
     """The first loss checks the forward pass, and its fall the gradients and the update."""
-    same_fall = math.isclose(losses[0] - losses[1], ours[0] - ours[1], rel_tol=0.05)
+    falls = losses[0] - losses[1], ours[0] - ours[1]
+    same_fall = math.isclose(*falls, rel_tol=0.05, abs_tol=LOSS_ROUNDING)
     if not (same_fall and math.isclose(losses[0], ours[0], rel_tol=1e-3)):
         raise click.ClickException(f"{contestant} reached the losses {losses}, gap-edge {ours}.")
 
