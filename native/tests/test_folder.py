@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import gap_edge
+from gap_edge.bundle import wire
 from gap_edge.report import write_report
 from native.tests.binding import Classifier, NativeError, call
 from native.tests.support import PINNED, damage, model, stored_frames
@@ -132,6 +133,20 @@ def test_other_frozen_layers_cost_the_frames_only_once_in_use(start, variant, ph
     assert len(stored_frames(tmp_path)) == 40
     assert "40 frames were deleted" in adaptation.add(photos[:35]).run().notes[0]
     assert len(stored_frames(tmp_path)) == 35
+
+
+def test_frames_survive_an_export_in_another_precision(start, variant, photos):
+    def stored_as(padding, unrounded):
+        def edit(manifest, members):
+            members[manifest["graphs"]["prefix"]["member"]] += wire.metadata({"as": padding})
+            manifest["unrounded"] = unrounded
+
+        return variant(edit=edit)
+
+    start(stored_as("half", ["a", None])).add(photos[:3])
+    assert start(stored_as("int8", ["a", None])).info.images == 3
+    start(stored_as("one network", [])).add(photos[:3])
+    assert start(stored_as("another", [])).info.images == 0
 
 
 def test_a_fleets_bundle_carries_on_from_its_origin(start, bundle, photos, out, tmp_path):
