@@ -100,25 +100,35 @@ class Shadowed(Engine):
         return actual
 
 
-@pytest.mark.parametrize("method", ["auto", "gap"])
-def test_a_whole_exported_run_ends_where_pytorch_does(bundle, exported, method):
+@pytest.mark.parametrize(("method", "informed"), [("auto", False), ("auto", True), ("gap", False)])
+def test_a_whole_exported_run_ends_where_pytorch_does(bundle, exported, method, informed):
+    """An informed run has labels and a fleet, with which the tail does not learn."""
     manifest, random = bundle.manifest, np.random.default_rng(0)
     program, labels = manifest.methods[method], np.arange(48) % 3
     centres = random.normal(size=(3, *manifest.activation.shape))
     photos = centres[labels] + random.normal(0, 0.5, (48, *manifest.activation.shape))
     roll, check = np.split(photos.astype(manifest.activation.dtype), [40])
     learned = set(manifest.graphs["model"].constants) - set(manifest.graphs["prefix"].constants)
-    # No stage is skipped, so that every graph is compared.
-    unskipped = [
-        replace(block, stages=tuple(replace(stage, when=None) for stage in block.stages))
-        for block in program.blocks
-    ]
-    program = replace(program, blocks=tuple(unskipped))
+    given = np.where(np.arange(40) < 12, np.arange(40) % 4, -1) if informed else None
+
+    def unskipped(stage):
+        """So that every graph is compared."""
+        is_of_informed = stage.when in ("has_labels", "has_fleet", "from_fleet")
+        return stage if is_of_informed and not informed else replace(stage, when=None)
+
+    blocks = (
+        replace(block, stages=tuple(map(unskipped, block.stages))) for block in program.blocks
+    )
+    program = replace(program, blocks=tuple(blocks))
+    means = random.normal(0, 0.1, (3, 36)).astype(np.float32)
+    fleet = {"fleet.counts": np.float32([90, 60, 30]), "fleet.means": means}
 
     def run(engine):
         loop = Loop(program, manifest.draws, bundle, engine, roll, 8, check=check, epochs=1)
         loop.read_previous = lambda: {name: bundle[name] for name in learned}
-        return loop.finish(initial_state(0, np.array([2.0, 1, 1]), labels[40:], True)).tensors
+        state = initial_state(0, np.array([2.0, 1, 1]), labels[40:], True, given)
+        state.tensors |= fleet
+        return loop.finish(state).tensors
 
     actual, expected = run(open_engine(bundle, 1)), run(TorchEngine(exported[1][method].calls))
     if manifest.engine == "ort-training":  # It keeps Adam's moments to itself.
@@ -130,7 +140,9 @@ def test_a_whole_exported_run_ends_where_pytorch_does(bundle, exported, method):
     assert max(moved.values()) > 1e-3
     for name, distance in moved.items():
         assert np.linalg.norm(actual[name] - expected[name]) < 0.02 * distance + 1e-5, name
-    for name in {"class_mix", "changed_share", "foreign", "drift"} & {*expected}:
+    for name in {"class_mix", "changed_share", "foreign", "drift", "contribution.means"} & {
+        *expected
+    }:
         np.testing.assert_allclose(actual[name], expected[name], atol=5e-3, err_msg=name)
     for name in ("shipped.posteriors", "adapted.posteriors", "sampled_replicas"):
         np.testing.assert_allclose(actual[name], expected[name], atol=5e-3, err_msg=name)
