@@ -96,7 +96,7 @@ def bundle_of(model: Model, trained: str = "bottleneck", exported: str = "") -> 
     return bundle
 
 
-def confirm(roll: Roll, bundle: Path) -> Run:
+def confirm(roll: Roll, bundle: Path, teaches: bool = False) -> Run:
     with tempfile.TemporaryDirectory() as name:
         folder, camera = Path(name), pictures(roll.task.camera)
         for part, rows in (("roll", roll.rows), ("later", roll.later)):
@@ -108,7 +108,7 @@ def confirm(roll: Roll, bundle: Path) -> Run:
         before = _score(roll, folder / "later", bundle)
         new = _score(roll, folder / "later", folder / "adapted") if adopted else before
         run = {"family": roll.task.family, "reason_code": record["reason_code"], "adopted": adopted}
-        if roll.kind == "full":
+        if teaches:
             answers = _answer(roll, folder, bundle)
             commands.run("adapt", "--images", folder / "roll", *options, "--labels", answers)
             run["taught"] = _score(roll, folder / "later", folder / "adapted")
@@ -150,7 +150,8 @@ def _save(photo: Image.Image, folder: Path, index: int) -> None:
 def main() -> None:
     log = Log("confirmed")
     for roll in chosen_rolls():
-        log.once(partial(confirm, roll, bundle_of(roll.task.model)), roll=str(roll))
+        bundle = bundle_of(roll.task.model)
+        log.once(partial(confirm, roll, bundle, teaches=roll.kind == "full"), roll=str(roll))
     click.echo(tables.by(log.runs, "family") + "\n\n" + _with_labels(log.runs))
 
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from benchmarks.rolls.methods import UNALIGNED, Result, run_recipe
 from gap_edge.fleet.pooling import Tensors
-from gap_edge.method.auto import Tuning, auto
+from gap_edge.method.auto import auto
 from gap_edge.method.source import Source
 
 
@@ -15,12 +15,11 @@ from gap_edge.method.source import Source
 class Device:
     source: Source
     features: Tensor
-    tuning: Tuning = UNALIGNED
     in_use: Result = field(default_factory=Result)
 
     def adapt(self, labels: np.ndarray | None = None, fleet: Tensors | None = None) -> Result:
         """Returns the run, adopted or not."""
-        recipe = auto(self.source, self.tuning)
+        recipe = auto(self.source, UNALIGNED)
         run = run_recipe(recipe, self.features, labels=labels, fleet=fleet, previous=self.in_use)
         self.in_use = {"adapted": run, "source": Result(), "in-use": self.in_use}[run.use]
         return run

@@ -109,9 +109,9 @@ def fleets() -> Iterator[Fleet]:
     yield from (Fleet(cameras, 10, forgery=name) for cameras in CAMERAS for name in FORGERIES)
 
 
-def measure(fleet: Fleet, make: Callable[..., Device] = Device) -> Run:
+def measure(fleet: Fleet) -> Run:
     rolls = [roll for roll in fleet.rolls() if len(roll.rows) >= 16]
-    devices = [make(roll.task.model.source, roll.features()) for roll in rolls]
+    devices = [Device(roll.task.model.source, roll.features()) for roll in rolls]
 
     def accuracies() -> list[float]:
         return [

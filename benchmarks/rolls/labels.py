@@ -60,8 +60,8 @@ def answer_sets(roll: Roll, device: Device, asked: np.ndarray) -> dict[str, np.n
     return sets
 
 
-def measure(roll: Roll, device: Device | None = None) -> Run:
-    device = device or Device(roll.task.model.source, roll.features())
+def measure(roll: Roll) -> Run:
+    device = Device(roll.task.model.source, roll.features())
     later = roll.later_features()
 
     def accuracy(of: Device) -> float:

@@ -19,7 +19,7 @@ from gap_edge.runtime.settings import DEFAULT_MAX_IMAGES
     "--images", type=options.PATH, required=True, help="A folder of unlabeled photos, or a clip."
 )
 @options.every
-@click.option("--bundle", type=options.PATH, default="model.gap")
+@options.bundle
 @click.option("--out", type=options.PATH, default="adapted")
 @click.option(
     "--method",

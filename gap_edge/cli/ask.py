@@ -13,7 +13,7 @@ from gap_edge.cli import options, terminal
     "--images", type=options.PATH, required=True, help="A folder of unlabeled photos, or a clip."
 )
 @options.every
-@click.option("--bundle", type=options.PATH, default="model.gap")
+@options.bundle
 @click.option("--count", type=click.IntRange(1, MOST_QUESTIONS), default=DEFAULT_COUNT)
 @click.option(
     "--labels",

@@ -7,7 +7,7 @@ from gap_edge.conformance import write_kit
 
 
 @click.command("conformance")
-@click.option("--bundle", type=options.PATH, default="model.gap")
+@options.bundle
 @click.option("--out", type=options.PATH, default="conformance-kit", help="A folder for the kit.")
 @options.as_json
 def command(bundle: Path, out: Path, as_json: bool) -> None:

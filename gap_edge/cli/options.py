@@ -18,6 +18,7 @@ COUNT = click.IntRange(min=1)
 SEED = click.IntRange(0, 2**32 - 1)
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+bundle = click.option("--bundle", type=PATH, default="model.gap")
 model = click.option(
     "--model", type=PATH, default="adapted", help="An adapted folder, or a bundle as shipped."
 )

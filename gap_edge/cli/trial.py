@@ -23,7 +23,7 @@ MOST_CLASSES_SHOWN = 40
     help="A camera's folder, with one folder per class, or a folder of such cameras.",
 )
 @options.every
-@click.option("--bundle", type=options.PATH, default="model.gap")
+@options.bundle
 @click.option("--out", type=options.FILE_TO_WRITE, default="trial.html")
 @click.option(
     "--threshold",

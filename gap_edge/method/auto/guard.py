@@ -149,13 +149,13 @@ def contrast(
     """The new model and the shipped one against the one in use."""
     roll = Links(neighbours, links, weights)
     # A narrow roll flatters the model that learned it, and says nothing of the classes it lacks.
-    new, old = adapted_standing.sum(), (1 - tuning.least_gain) * previous_standing.sum()
+    new, old, most = adapted_standing.sum(), previous_standing.sum(), 1 - tuning.least_gain
     differs = (adapted_labels != previous_labels).float().sum() > 0
     return (
         roll.removed(adapted_labels, previous_labels),
         roll.removed(shipped_labels, previous_labels),
-        new > old,
-        differs | ((1 - tuning.least_gain) * new > previous_standing.sum()),
+        new > most * old,
+        differs | (most * new > old),
     )
 
 
@@ -165,10 +165,9 @@ def tally(
     given_labels: Tensor,
     adapted_labels: Tensor,
     previous_labels: Tensor,
-    prior: Tensor,
+    answers: Tensor,
 ) -> tuple[Tensor, ...]:
     """Corrections are all mistakes of the model in use, so getting more right shows little."""
-    answers = one_hot(given_labels, prior.shape[0])
     new, old = ((each == given_labels).float().sum() for each in (adapted_labels, previous_labels))
     return new - old, fairness(answers, previous_labels) > 0.5
 

@@ -176,9 +176,7 @@ def _calls(source: Source, tuning: Tuning) -> dict[str, Call]:
         ),
         "auto_propose": whole(fleet.propose),
         "auto_apply_fleet": by_batch(fleet.apply),
-        "auto_weigh_fleet": whole(
-            fleet.vote, fleet.place, fleet.choose, keeps=("fleet.votes", "oddness")
-        ),
+        "auto_weigh_fleet": whole(fleet.vote, fleet.place, fleet.choose, keeps=("fleet.votes",)),
         "auto_adopt_fleet": whole(fleet.adopt),
         "auto_set_labels": whole(labels.appraise, labels.set_lesson, keeps=("fair", "error")),
         "auto_descend_labels": whole(labels.descend),
@@ -199,6 +197,6 @@ def _calls(source: Source, tuning: Tuning) -> dict[str, Call]:
                 alignment.sample_replicas,
                 *tuned(guard.measure, guard.contrast, guard.judge, guard.summarise),
             ],
-            keeps=("sampled_replicas", "verdict", "consistency", "gain", "splits", "lead"),
+            keeps=("sampled_replicas", "verdict", "consistency", "gain", "splits"),
         ),
     }
