@@ -166,6 +166,7 @@ def judge(
     consistency: Tensor,
     mending: Tensor,
     trusted: Tensor,
+    witness_skill: Tensor,
     held_gain: Tensor,
     lead: Tensor,
     setback: Tensor,
@@ -183,10 +184,10 @@ def judge(
 ) -> Tensor:
     in_use_right = torch.where(has_previous, previous_right, shipped_right)
     best_right = torch.maximum(shipped_right, in_use_right)
-    gains, consistent = (
-        trusted & (held_gain > tuning.least_gain),
-        consistency > tuning.least_consistency,
-    )
+    # The few held-out photos often miss a gain, so a good witness's clear vote counts too.
+    credit = (witness_skill * (mending - tuning.least_mending) / 2).clamp(max=tuning.clear_loss)
+    gains = trusted & (held_gain + credit > tuning.least_gain)
+    consistent = consistency > tuning.least_consistency
     holds = {
         "check-prefers-source": shipped_right > torch.maximum(adapted_right, in_use_right) + 1,
         "check-worse": adapted_right < best_right,

@@ -8,9 +8,12 @@ from gap_edge.method.auto.algebra import TINY, inverse_root, one_hot, second_mom
 from gap_edge.method.auto.links import Links
 from gap_edge.method.auto.settings import Tuning
 from gap_edge.method.auto.steps import step
+from gap_edge.method.auto.vote import scale_of
 
-CONSTANT = 0.3
+CONSTANT = 0.5
 """The input that stands for all photos alike, beside looks of unit length."""
+TRUSTED_ODDS, OTHER_ODDS = (-4.0, 0.0, -1.0), (0.0, 0.0, -1.0)
+"""The log-odds of the model, the vote and the witness as the base, before any label."""
 
 
 @step("answers", "vouched")
@@ -38,31 +41,65 @@ def doubt(
     return at_random | (most & (against.sum() - against.amax(0) > 1))
 
 
-@step("votes")
-def spread(
+@step("base", "expected", "error", "anchor")
+def choose_base(
     tuning: Tuning,
     roll: Links,
     answers: Tensor,
     votes: Tensor,
-    own_votes: Tensor,
     trusted: Tensor,
-    looks: Tensor,
-) -> Tensor:
-    """Ridge regression of the answers' residuals, from the vote if it is trusted."""
-    base = torch.where(trusted, votes, own_votes)
-    inputs = F.pad(F.normalize(roll.blend(looks, 1.0)), (0, 1), value=CONSTANT)
-    given, classes = answers.sum(1), base.shape[1]
-    misses = (given - (answers * one_hot(base.argmax(1), classes)).sum(1)).sum()
-    error = (misses / (given.sum() + 1) - tuning.slips).clamp(min=0)
-    plausible = (answers * base).sum(1).square() + error.square()
-    believed = inputs * (given * plausible / (plausible + tuning.label_doubt))[:, None]
-    # Labels that all contradict the base are corrections, which say nothing of its error rate.
-    corrections = (misses / (given.sum() + TINY)) ** 8
-    anchor = (
-        tuning.anchor * corrections * roll.consistency(base.argmax(1), classes).clamp(min=0) ** 2
+    shipped_logits: Tensor,
+    witness_logits: Tensor,
+    ruled_out: Tensor,
+) -> tuple[Tensor, ...]:
+    """The model, the vote and the witness each count by how many labels they give.
+
+    Labels that all contradict the model are corrections. They say nothing of how often it errs,
+    so they choose no base, and the rest of the roll holds their fit back.
+    """
+    own, other = (
+        (scale_of(tuning, z, roll.weights) * z + ruled_out).softmax(1)
+        for z in (shipped_logits, witness_logits)
     )
-    moments = believed.T @ inputs + anchor * second_moments(inputs, roll.weights)
-    root = inverse_root(moments / tuning.label_ridge)
-    fitted = root @ (root @ (believed.T @ (answers - base))) / tuning.label_ridge
-    moved = F.normalize((base + inputs @ fitted).clamp(min=0), p=1)
-    return answers + (1 - given[:, None]) * moved
+    voices = own, votes, roll.blend(other, tuning.own_voice)
+    count, classes = answers.sum(), answers.shape[1]
+
+    def misses(voice: Tensor) -> Tensor:
+        return count - (answers * one_hot(voice.argmax(1), classes)).sum()
+
+    missed = torch.stack([misses(voice) for voice in voices])
+    corrections = (torch.where(trusted, missed[1], missed[0]) / (count + TINY)).square()
+    before = torch.where(trusted, torch.tensor(TRUSTED_ODDS), torch.tensor(OTHER_ODDS))
+    shares = (before - tuning.miss_cost * (1 - corrections) * missed).softmax(0)
+    base = (torch.stack(voices, 2) * shares).sum(2)
+    error = (misses(base) / (count + 1) - tuning.slips).clamp(min=0)
+    consistency = roll.consistency(base.argmax(1), classes).clamp(min=0)
+    return base, base + 0, error, tuning.anchor * corrections * consistency.square()
+
+
+@step("votes", "expected")
+def spread(
+    tuning: Tuning,
+    roll: Links,
+    answers: Tensor,
+    base: Tensor,
+    expected: Tensor,
+    error: Tensor,
+    anchor: Tensor,
+    looks: Tensor,
+) -> tuple[Tensor, ...]:
+    """Ridge regression of the answers' residuals. A label counts as far as it was expected.
+
+    For the next round, it is expected by what the other labels make of its photo.
+    """
+    inputs = F.pad(F.normalize(roll.blend(looks, 1.0)), (0, 1), value=CONSTANT)
+    given, residuals = answers.sum(1, keepdim=True), answers - base
+    plausible = (answers * expected).sum(1, keepdim=True).square() + error.square()
+    belief = given * plausible / (plausible + tuning.label_doubt)
+    moments = (belief * inputs).T @ inputs + anchor * second_moments(inputs, roll.weights)
+    whitened = inputs @ inverse_root(moments / tuning.label_ridge) / tuning.label_ridge**0.5
+    fitted = whitened @ ((belief * whitened).T @ residuals)
+    leverage = (belief * whitened.square()).sum(1, keepdim=True)
+    by_others = (fitted - leverage * residuals) / (1 - leverage)
+    expected = F.normalize((base + by_others).clamp(min=0), p=1)
+    return answers + (1 - given) * expected, expected

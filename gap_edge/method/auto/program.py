@@ -37,13 +37,9 @@ VOTE = (
         )
     ),
     Block((Run(graph="auto_count"),), rounds=8),
-    Block(
-        (
-            Run(graph="auto_vet"),
-            Run(graph="auto_spread_labels", when="has_labels"),
-            Run(graph="auto_set_lesson"),
-        )
-    ),
+    Block((Run(graph="auto_vet"), Run(graph="auto_weigh_labels", when="has_labels"))),
+    Block((Run(graph="auto_spread_labels", when="has_labels"),), rounds=2),
+    Block((Run(graph="auto_set_lesson"),)),
 )
 _EPOCH = Epoch(
     graph="auto_gradient",
@@ -103,6 +99,7 @@ def auto(source: Source, tuning: Tuning = DEFAULTS) -> Recipe:
     untold["shipped.marked"] = torch.zeros(())
     own = {
         "has_labels": torch.tensor(False),
+        "contradict": torch.tensor(False),
         "junk_likeness": junk_likeness(source),
         "class_sums": torch.zeros(classes, features),
         **fleet.fleet_tensors(classes, features + len(surveying["witness.basis"])),
@@ -141,6 +138,7 @@ def _calls(source: Source, tuning: Tuning) -> dict[str, Call]:
         "auto_open_vote": call(vote.open_vote),
         "auto_count": call(vote.count),
         "auto_vet": call(judge.vet),
+        "auto_weigh_labels": call(labels.doubt, labels.choose_base),
         "auto_spread_labels": call(labels.spread),
         "auto_set_lesson": call(
             fleet.contribute, teach.set_targets, teach.set_start, teach.set_rehearsal
@@ -156,7 +154,6 @@ def _calls(source: Source, tuning: Tuning) -> dict[str, Call]:
         "auto_judge": call(
             judge.summarise,
             judge.compare,
-            labels.doubt,
             judge.judge,
             estimate.estimate,
             after=[alignment.sample_replicas],

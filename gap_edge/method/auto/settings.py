@@ -40,6 +40,8 @@ class Tuning:
     """A photo's own weight in the vote, beside neighbours that weigh up to 1 each."""
 
     # Labels
+    miss_cost: float = 0.5
+    """The log-odds that a voice loses as the base, for each label that it does not give."""
     label_ridge: float = 0.3
     slips: float = 0.12
     """The share of labels that may contradict the vote and show no error of its own."""
@@ -99,7 +101,7 @@ class Tuning:
     least_gain: float = 0.02
     """In agreement with the vote, by which one model beats another."""
     clear_loss: float = 0.1
-    """The same, by which the model in use must trail the shipped one to give way to it."""
+    """The same, by which one model is worse than another whatever else speaks for it."""
     full_class: float = 10.0
     """A class counts as half learned from this many photos."""
     least_experience: float = 0.65

@@ -42,7 +42,7 @@ def breadth(tuning: Tuning, shares: Tensor) -> tuple[Tensor, Tensor]:
     return bias, bias * others / (shares.shape[0] - 1)
 
 
-@step("testimony", "own_votes", "votes")
+@step("testimony", "votes")
 def open_vote(
     tuning: Tuning,
     roll: Links,
@@ -59,9 +59,7 @@ def open_vote(
         for z in (shipped_logits + shifts, witness_logits + witness_shifts)
     )
     testimony = own + say * (other - own)
-    votes = (testimony + ruled_out).softmax(1)
-    shared = roll.blend(votes, tuning.own_voice)
-    return testimony, (own + ruled_out).softmax(1), shared
+    return testimony, roll.blend((testimony + ruled_out).softmax(1), tuning.own_voice)
 
 
 @step("votes")
