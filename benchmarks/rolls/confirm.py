@@ -26,7 +26,6 @@ from benchmarks.rolls.pictures import pictures
 from benchmarks.rolls.scores import score_labels
 from benchmarks.rolls.tasks import Task
 
-MOST_LATER = 400
 SETTINGS = ("--cache-dir", FOLDER.resolve() / "cache", "--threads", 1)
 CHOSEN = (
     ("office", Model("train", "amazon"), "webcam", "full few ten long-tail"),
@@ -46,8 +45,7 @@ def chosen_rolls() -> Iterator[Roll]:
             for kind, _, draw in (name.partition(":") for name in kinds.split()):
                 roll = draw_roll(Task(family, model, camera), kind, int(draw or 0))
                 assert roll
-                step = -(-len(roll.later) // MOST_LATER)
-                yield Roll(roll.task, kind, roll.draw, roll.rows, roll.later[::step])
+                yield roll.thinned()
 
 
 def bundle_of(model: Model) -> Path:

@@ -22,7 +22,6 @@ from benchmarks.rolls.models import Model, images_of
 from benchmarks.rolls.scores import score_labels
 from benchmarks.rolls.tables import markdown
 from benchmarks.rolls.tasks import Task
-from gap_edge.asking.choice import TABLES, choose
 
 CAMERAS = (
     ("office", "amazon", "webcam"),
@@ -36,7 +35,6 @@ CAMERAS = (
 STEPS = {"20": 30, "100": 60, "all": 120}
 RECIPES = ((1e-3, True), (2e-4, False))
 """The rate, and whether BatchNorm follows the batches."""
-MOST_LATER = 400
 
 
 def fine_tuned(roll: Roll, rows: np.ndarray, steps: int) -> float:
@@ -60,8 +58,7 @@ def measure(roll: Roll) -> Run:
     """The 20 are those that `ask` picks, for both."""
     device, places = Device(roll, depth=None), np.arange(len(roll.rows))
     shipped, first = device.accuracy(), device.adapt()
-    tables = {name: first.tensors[name].numpy() for name in TABLES}
-    chosen = choose(tables, np.full(len(places), -1), 20), places[:100], places
+    chosen = device.ask(first), places[:100], places
     run: Run = {"shipped": shipped, "none": device.accuracy()}
     for (name, steps), rows in zip(STEPS.items(), chosen, strict=True):
         taught = replace(device)
@@ -79,8 +76,7 @@ def main() -> None:
     for family, origin, camera in CAMERAS:
         roll = draw_roll(Task(family, Model("careless", origin), camera), "full", 0)
         assert roll
-        roll = replace(roll, later=roll.later[:: -(-len(roll.later) // MOST_LATER)])
-        run = log.once(partial(measure, roll), roll=str(roll))
+        run = log.once(partial(measure, roll.thinned()), roll=str(roll))
         pairs = ("{:.1f} / {:.1f}".format(*run[name]) for name in STEPS)
         rows.append([camera, run["shipped"], run["none"], *pairs, min(run[n][2] for n in STEPS)])
     click.echo(markdown(["", "Shipped", "No labels", *STEPS, "Labels met, at least"], rows))

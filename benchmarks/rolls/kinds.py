@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -51,6 +51,10 @@ class Roll:
             mix = self.labels.bincount(minlength=classes)
             weights = (mix / self.later_labels.bincount(minlength=classes))[self.later_labels]
         return weights / weights.sum()
+
+    def thinned(self, most: int = 400) -> "Roll":
+        """With at most this many later photos, for what is slow to score."""
+        return replace(self, later=self.later[:: -(-len(self.later) // most)])
 
     def activations(self, package: Packaged) -> Tensor:
         rows = package.rows(self.task.camera, self.rows)

@@ -19,7 +19,6 @@ from benchmarks.rolls.kinds import Roll, draw_roll, generator
 from benchmarks.rolls.log import Log, Run
 from benchmarks.rolls.tables import markdown
 from benchmarks.rolls.tasks import TASKS
-from gap_edge.asking.choice import TABLES, choose
 
 SETS = ("asked 20", "two wrong", "corrections", "random 100")
 ROUNDS = 5
@@ -49,11 +48,8 @@ def answer_sets(device: Device, asked: np.ndarray) -> dict[str, np.ndarray]:
 def measure(roll: Roll) -> Run:
     device = Device(roll)
     shipped, first = device.accuracy(), device.adapt()
-    tables = {name: first.tensors[name].numpy() for name in TABLES}
     unlabelled, added, met = device.accuracy(), {}, {}
-    for name, labels in answer_sets(
-        device, choose(tables, np.full(len(roll.rows), -1), 20)
-    ).items():
+    for name, labels in answer_sets(device, device.ask(first)).items():
         taught = replace(device)
         taught.adapt(labels)
         added[name] = taught.accuracy() - unlabelled

@@ -14,7 +14,7 @@ from gap_edge.errors import InputError
 from gap_edge.photos import Preprocessing
 
 DEFAULT_WITNESS = "vit_small_patch14_dinov2.lvd142m"
-PATCHES = 12
+PATCHES = 10
 """Along each side of a transformer's input. Its time grows with their square."""
 
 

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gap_edge.method.auto.algebra import TINY, inverse_root, one_hot, second_moments
+from gap_edge.method.auto.algebra import TINY, inverse_root, one_hot, second_moments, sharpened
 from gap_edge.method.auto.links import Links
 from gap_edge.method.auto.settings import Tuning
 from gap_edge.method.auto.steps import step
@@ -102,4 +102,4 @@ def spread(
     leverage = (belief * whitened.square()).sum(1, keepdim=True)
     by_others = (fitted - leverage * residuals) / (1 - leverage)
     expected = F.normalize((base + by_others).clamp(min=0), p=1)
-    return answers + (1 - given) * expected, expected
+    return answers + (1 - given) * sharpened(expected, tuning.label_power), expected

@@ -49,7 +49,9 @@ class Tuning:
     """How little a label spreads that contradicts a sure vote which the others bear out."""
     anchor: float = 10.0
     """Against corrections, the answers on a consistent roll weigh as this many labels."""
-    label_weight: float = 4.0
+    label_power: float = 3.0
+    """Sharpens the other photos' votes. Beside soft ones, the labels would teach almost alone."""
+    label_weight: float = 1.0
     """Of a labelled photo in teaching, beside its own."""
     random_below: float = 0.1
     """The consistency of labels that were given at random."""
@@ -72,8 +74,8 @@ class Tuning:
     target_power: float = 2.0
     start_spread: float = 3.0
     """The student starts from the model's logits, at most this large, times its say."""
-    extractor_rate: float = 0.014
-    """Adam's step, as a share of a weight's size, over the fourth root of their number."""
+    extractor_rate: float = 0.0095
+    """Adam's step, as a share of a weight's size."""
     bottleneck_rate: float = 0.07
     mimicry: float = 15.0
     """The weight of predicting where the witnesses place a photo."""

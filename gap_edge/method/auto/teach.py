@@ -28,6 +28,7 @@ DRAWS = {"rehearsed_class": Draw((1,), per_photo=True)}
 STUDENT = {"student.weight": 1.0, "student.bias": 1.0, "student.mimic": 1 / 20}
 """Each with its share of the rate, as large as what it must come to give."""
 LEAST_SIZE = 1e-3
+MANY_WEIGHTS = 40
 
 
 def student_tensors(classes: int, features: int, points: int) -> dict[str, Tensor]:
@@ -38,7 +39,7 @@ def student_tensors(classes: int, features: int, points: int) -> dict[str, Tenso
 def rates(tuning: Tuning, source: Source) -> dict[str, float]:
     """Steps are relative to a weight's size, to a power of 2, and smaller where more add up."""
     weights = source.tail.weights
-    share = tuning.extractor_rate / max(len(weights), 4) ** 0.25
+    share = tuning.extractor_rate / max(len(weights) / MANY_WEIGHTS, 1) ** 0.5
     sizes = {k: float(w.detach().square().mean().sqrt()) + LEAST_SIZE for k, w in weights.items()}
     own = {name: share * 2 ** round(math.log2(size)) for name, size in sizes.items()}
     return own | {name: tuning.bottleneck_rate * part for name, part in STUDENT.items()}
