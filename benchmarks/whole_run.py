@@ -80,7 +80,7 @@ def ours(bundle: Path, roll: Sequence[Path], later: Sequence[Path]) -> dict[str,
 def main(office: Path, arch: str, size: int | None, counts: tuple[int, ...]) -> None:
     checkpoint, bundle = prepare(office, arch, size)
     rival = Rival(checkpoint)
-    click.echo(f"bundle: {bundle.stat().st_size / 1e6:.1f} MB. PyTorch's witness: {rival.form}")
+    click.echo(f"bundle: {bundle.stat().st_size / 1e6:.1f} MB. PyTorch runs {rival.forms}.")
     every = find_photos(office / "amazon") + find_photos(office / "dslr")
     every = [every[index] for index in np.random.default_rng(0).permutation(len(every))]
     later, rows = every[:LATER], rival.rows(every[:LATER])

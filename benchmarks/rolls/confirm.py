@@ -7,14 +7,14 @@ Each finished run is a line of benchmark-runs/rolls/confirmed.jsonl, and is not 
 
 import json
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
 import click
-import numpy as np
 import torch
 from PIL import Image
+from torch import Tensor
 
 from benchmarks import commands, plain_finetune
 from benchmarks.rolls import tables
@@ -75,24 +75,49 @@ def bundle_of(model: Model) -> Path:
     return bundle
 
 
-def confirm(roll: Roll, bundle: Path, teaches: bool = False) -> Run:
+def lay_out(roll: Roll, folder: Path) -> None:
+    """As the folders `roll` and `later`."""
+    for part, rows in (("roll", roll.rows), ("later", roll.later)):
+        (folder / part).mkdir()
+        for index, row in enumerate(rows):
+            (folder / part / f"{index:05}.jpg").symlink_to(_file(roll.task.camera, row))
+
+
+def adapt(folder: Path, bundle: Path, *options: object) -> Run:
+    places = "--images", folder / "roll", "--bundle", bundle, "--out", folder / "adapted"
+    return commands.run("adapt", *places, *SETTINGS, *options).result
+
+
+def predict(roll: Roll, images: Path, model: Path) -> Tensor:
+    ran = commands.run("predict", "--images", images, "--model", model, "--threads", 1)
+    return torch.tensor([roll.task.model.classes.index(line["label"]) for line in ran.lines])
+
+
+def write_labels(roll: Roll, places: Iterable[int], sheet: Path) -> Path:
+    """The true ones."""
+    lines = (f"{place:05}.jpg,{roll.task.model.classes[roll.labels[place]]}" for place in places)
+    sheet.write_text("\n".join(["path,label", *lines]))
+    return sheet
+
+
+def confirm(roll: Roll, bundle: Path) -> Run:
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        for part, rows in (("roll", roll.rows), ("later", roll.later)):
-            (folder / part).mkdir()
-            for index, row in enumerate(rows):
-                (folder / part / f"{index:05}.jpg").symlink_to(_file(roll.task.camera, row))
-        options = "--bundle", bundle, "--out", folder / "adapted", *SETTINGS
-        record = commands.run("adapt", "--images", folder / "roll", *options).result
+        lay_out(roll, folder := Path(name))
+
+        def score(model: Path = folder / "adapted") -> dict[str, float]:
+            return score_labels(predict(roll, folder / "later", model), roll)
+
+        record, before = adapt(folder, bundle), score(bundle)
         adopted = record["outcome"] == "adapted"
-        before = _score(roll, folder / "later", bundle)
-        new = _score(roll, folder / "later", folder / "adapted") if adopted else before
         run = {"family": roll.task.family, "reason_code": record["reason_code"], "adopted": adopted}
-        if teaches:
-            answers = _answer(roll, folder, bundle)
-            commands.run("adapt", "--images", folder / "roll", *options, "--labels", answers)
-            run["taught"] = _score(roll, folder / "later", folder / "adapted")
-    return run | {"before": before, "new": new}
+        run |= {"before": before, "new": score() if adopted else before}
+        if roll.kind == "full":
+            options = "--bundle", bundle, "--out", folder / "asked.csv", *SETTINGS
+            asked = commands.run("ask", "--images", folder / "roll", *options).result["questions"]
+            places = (int(Path(question["path"]).stem) for question in asked)
+            adapt(folder, bundle, "--labels", write_labels(roll, places, folder / "labels.csv"))
+            run["taught"] = score()
+    return run
 
 
 def _file(camera: str, row: int) -> Path:
@@ -103,17 +128,6 @@ def _file(camera: str, row: int) -> Path:
     return folder / f"{row:05}.jpg"
 
 
-def _answer(roll: Roll, folder: Path, bundle: Path) -> Path:
-    """The file of `ask`, with true labels."""
-    sheet, lines = folder / "labels.csv", ["path,label"]
-    options = "--bundle", bundle, "--out", sheet, *SETTINGS
-    for question in commands.run("ask", "--images", folder / "roll", *options).result["questions"]:
-        label = roll.labels[int(Path(question["path"]).stem)]
-        lines.append(f"{question['path']},{roll.task.model.classes[label]}")
-    sheet.write_text("\n".join(lines))
-    return sheet
-
-
 def _with_labels(runs: list[Run]) -> str:
     rows = (
         [run["roll"], *(run[model]["accuracy"] for model in ("before", "new", "taught"))]
@@ -121,12 +135,6 @@ def _with_labels(runs: list[Run]) -> str:
         if "taught" in run
     )
     return tables.markdown(["", "Shipped", "No labels", "20 answers"], rows)
-
-
-def _score(roll: Roll, later: Path, model: Path) -> dict[str, float]:
-    ran = commands.run("predict", "--images", later, "--model", model, "--threads", 1)
-    labels = [roll.task.model.classes.index(line["label"]) for line in ran.lines]
-    return score_labels(torch.from_numpy(np.array(labels)), roll)
 
 
 def _save(photo: Image.Image, folder: Path, index: int) -> None:
@@ -139,7 +147,7 @@ def main() -> None:
     log = Log("confirmed")
     for roll in chosen_rolls():
         bundle = bundle_of(roll.task.model)
-        log.once(partial(confirm, roll, bundle, teaches=roll.kind == "full"), roll=str(roll))
+        log.once(partial(confirm, roll, bundle), roll=str(roll))
     click.echo(tables.by(log.runs, "family") + "\n\n" + _with_labels(log.runs))
 
 

@@ -70,7 +70,7 @@ class Adam:
 
         def count(tensors: Tensors) -> dict[str, Tensor]:
             steps = tensors[f"{self.name}.steps"] + 1
-            first, second = (1 - torch.tensor(beta) ** steps for beta in self.betas)
+            first, second = ((1 - torch.tensor(b) ** steps) / (1 - b) for b in self.betas)
             scale = second.sqrt() / first * (schedule(tensors["progress"]) if schedule else 1)
             counted = {f"{self.name}.steps": steps, "epsilon": self.epsilon * second.sqrt()}
             return counted | {name: rate * scale for rate, name in groups.items()}
@@ -83,9 +83,10 @@ class Adam:
         return Call([count, Each(self._step, bindings)])
 
     def _step(self, tensors: Tensors) -> dict[str, Tensor]:
+        """The moments are sums, which the rate turns into means. That saves two passes."""
         gradient, (first, second) = tensors["gradient"], self.betas
-        mean = first * tensors["mean"] + (1 - first) * gradient
-        square = second * tensors["square"] + (1 - second) * gradient * gradient
+        mean = first * tensors["mean"] + gradient
+        square = second * tensors["square"] + gradient * gradient
         weight = tensors["weight"] - tensors["rate"] * mean / (square.sqrt() + tensors["epsilon"])
         return {"weight": weight, "mean": mean, "square": square, "gradient": gradient * 0}
 
