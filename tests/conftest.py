@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -5,6 +6,7 @@ import filelock
 import pytest
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+gc.set_threshold(100_000)  # As `export` does, and for its reason.
 
 
 @pytest.fixture(scope="session")

@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,7 @@ from gap_edge.storage import require_writable
 @options.as_json
 def command(checkpoint: Path, out: Path, as_json: bool, **settings: Any) -> None:
     """Package a classifier as a bundle that a device can adapt."""
+    gc.set_threshold(100_000)  # Tracing makes millions of small objects, and most of them last.
     with options.extra("export", "export"):
         from gap_edge.exporters.api import export_checkpoint
 

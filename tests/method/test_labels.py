@@ -135,3 +135,20 @@ def test_a_photo_of_no_class_has_no_say_and_nor_have_its_copies():
     labels = only([0], np.full(120, 3))
     assert world.adapt(features).tensors["foreign"][:4].max() < 0.5
     assert world.adapt(features, labels=labels).tensors["foreign"][:4].min() > 0.9
+
+
+def test_a_label_that_its_like_contradict_counts_less_than_one_that_they_bear_out(confused):
+    world, features, truth, first, _ = confused
+    rows = asked(first, 40)
+    labels = only(rows, truth)
+    labels[rows[0]] = (labels[rows[0]] + 1) % 3
+    expected = world.adapt(features, labels=labels).tensors["expected"][rows, labels[rows]]
+    assert expected[0] < np.quantile(expected[1:], 0.1)
+
+
+def test_only_a_model_that_learned_labels_keeps_a_say(confused):
+    world, features, truth, first, _ = confused
+    labels = only(asked(first), truth)
+    untaught = world.adapt(features, labels=labels, previous=first)
+    taught = world.adapt(features, labels=labels, previous=untaught)
+    assert untaught.tensors["loyalty"] < 0.1 < 0.2 < taught.tensors["loyalty"]

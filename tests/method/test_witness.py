@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from gap_edge.method.auto import Tuning
 from gap_edge.training.witness import LEAST_SKILL
 from tests.method.world import World
 
@@ -58,3 +59,13 @@ def test_a_model_that_gives_every_photo_one_answer_is_mended_and_told_of():
     run = world.adapt(world.photos([70] * 3)[0], epochs=5)
     assert run.tensors["shipped.accuracy"][0] == pytest.approx(1 / 3, abs=0.1)
     assert world.gain(*world.photos([200] * 3), run) > 0.5
+
+
+@pytest.mark.parametrize(("skill", "code"), [(1.0, "more-consistent"), (0.0, "no-evidence")])
+def test_a_good_witness_s_clear_vote_is_adopted_when_no_held_out_photo_shows_the_gain(skill, code):
+    world = World(4, witness=1.0, tuning=Tuning(held_out=1, say_for_skill=0))  # None is held out.
+    world.shipped["classifier.bias"][0] += 3
+    world.shipped["witness.skill"][...] = skill
+    run = world.adapt(world.photos(EVEN)[0])
+    assert run.tensors["trusted"] and run.tensors["held_gain"] == 0
+    assert run.reason_code == code

@@ -3,8 +3,8 @@
 import logging
 import math
 import tempfile
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import onnx_ir as ir
@@ -88,20 +88,22 @@ def side_by_side(prefix: ir.Model, encoder: ir.Model) -> tuple[ir.Model, list[ir
     return link(None, encoder), list(map(link, [None, *parts], parts))
 
 
-def _row(model: ir.Model) -> Sequence[int]:
+def _row(model: ir.Model) -> tuple[int, ...]:
     shape = model.graph.outputs[0].shape
     assert shape is not None
     return ir.Shape(shape[1:]).numpy()
 
 
-def _packing(cut: Sequence[int], seen: Sequence[int]) -> ir.Model:
+@cache
+def _packing(cut: tuple[int, ...], seen: tuple[int, ...]) -> ir.Model:
     def pack(tensors: Tensors) -> dict[str, Tensor]:
         return {"activations": torch.cat([tensors[name].flatten(1) for name in ("cut", "seen")], 1)}
 
     return trace(pack, [{"cut": torch.ones(n, *cut), "seen": torch.ones(n, *seen)} for n in (2, 3)])
 
 
-def _unpacking(cut: Sequence[int], inner: Sequence[int]) -> ir.Model:
+@cache
+def _unpacking(cut: tuple[int, ...], inner: tuple[int, ...]) -> ir.Model:
     def unpack(tensors: Tensors) -> dict[str, Tensor]:
         first, second = tensors["images"].tensor_split([math.prod(cut)], 1)
         return {"cut": first.unflatten(1, cut), "inner": second.unflatten(1, inner)}

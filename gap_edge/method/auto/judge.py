@@ -57,7 +57,7 @@ def recognise(
     return (offset < tuning.most_oddness) & (witness_skill > 0)
 
 
-@step("consistency", "mending", "too_few", "one_class", "trusted", "teaches", "check_previous")
+@step("consistency", "mending", "too_few", "one_class", "trusted")
 def vet(
     tuning: Tuning,
     roll: Links,
@@ -65,12 +65,8 @@ def vet(
     shipped_labels: Tensor,
     witness_logits: Tensor,
     uniqueness: Tensor,
-    blank: Tensor,
     unusable: Tensor,
     unshifted: Tensor,
-    has_labels: Tensor,
-    has_check: Tensor,
-    has_previous: Tensor,
 ) -> tuple[Tensor, ...]:
     """The vote against the shipped model, by how often photos that look alike get one label."""
     labels, classes = votes.argmax(1), votes.shape[1]
@@ -87,8 +83,16 @@ def vet(
     )
     gains = (consistency > tuning.least_consistency) & (mending > tuning.least_mending)
     trusted = gains & ~(too_few | one_class | unusable | unshifted)
+    return consistency, mending, too_few, one_class, trusted
+
+
+@step("teaches", "hear_previous", "check_previous")
+def plan(
+    trusted: Tensor, blank: Tensor, has_labels: Tensor, has_check: Tensor, has_previous: Tensor
+) -> tuple[Tensor, ...]:
+    """Which of the later stages are needed."""
     teaches = trusted | has_check | (has_labels & ~blank)
-    return consistency, mending, too_few, one_class, trusted, teaches, has_check & has_previous
+    return teaches, has_labels & has_previous, has_check & has_previous
 
 
 def _merges(tuning: Tuning, roll: Links, labels: Tensor, shipped: Tensor, classes: int) -> Tensor:

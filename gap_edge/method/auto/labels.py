@@ -77,6 +77,16 @@ def choose_base(
     return base, base + 0, error, tuning.anchor * corrections * consistency.square()
 
 
+@step("loyalty")
+def weigh_previous(
+    tuning: Tuning, answers: Tensor, base: Tensor, previous_labels: Tensor, has_previous: Tensor
+) -> Tensor:
+    """A model in use that learned earlier labels keeps a say, or each round would undo the last."""
+    news = answers * (1 - one_hot(base.argmax(1), base.shape[1]))
+    learned = (news * one_hot(previous_labels, base.shape[1])).sum() / (news.sum() + 1)
+    return tuning.loyalty * learned * has_previous
+
+
 @step("votes", "expected")
 def spread(
     tuning: Tuning,
@@ -86,6 +96,8 @@ def spread(
     expected: Tensor,
     error: Tensor,
     anchor: Tensor,
+    loyalty: Tensor,
+    previous_labels: Tensor,
     looks: Tensor,
 ) -> tuple[Tensor, ...]:
     """Ridge regression of the answers' residuals. A label counts as far as it was expected.
@@ -102,4 +114,5 @@ def spread(
     leverage = (belief * whitened.square()).sum(1, keepdim=True)
     by_others = (fitted - leverage * residuals) / (1 - leverage)
     expected = F.normalize((base + by_others).clamp(min=0), p=1)
-    return answers + (1 - given) * sharpened(expected, tuning.label_power), expected
+    others = expected.lerp(one_hot(previous_labels, base.shape[1]), loyalty)
+    return answers + (1 - given) * sharpened(others, tuning.label_power), expected

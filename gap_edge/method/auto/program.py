@@ -37,7 +37,13 @@ VOTE = (
         )
     ),
     Block((Run(graph="auto_count"),), rounds=8),
-    Block((Run(graph="auto_vet"), Run(graph="auto_weigh_labels", when="has_labels"))),
+    Block(
+        (
+            Run(graph="auto_vet"),
+            Sweep(graph="auto_label", into="previous.", weights="previous", when="hear_previous"),
+            Run(graph="auto_weigh_labels", when="has_labels"),
+        )
+    ),
     Block((Run(graph="auto_spread_labels", when="has_labels"),), rounds=2),
     Block((Run(graph="auto_set_lesson"),)),
 )
@@ -137,8 +143,8 @@ def _calls(source: Source, tuning: Tuning) -> dict[str, Call]:
         "auto_take_prior": call(vote.take_prior),
         "auto_open_vote": call(vote.open_vote),
         "auto_count": call(vote.count),
-        "auto_vet": call(judge.vet),
-        "auto_weigh_labels": call(labels.doubt, labels.choose_base),
+        "auto_vet": call(judge.vet, judge.plan),
+        "auto_weigh_labels": call(labels.doubt, labels.choose_base, labels.weigh_previous),
         "auto_spread_labels": call(labels.spread),
         "auto_set_lesson": call(
             fleet.contribute, teach.set_targets, teach.set_start, teach.set_rehearsal

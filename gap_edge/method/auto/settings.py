@@ -49,6 +49,8 @@ class Tuning:
     """How little a label spreads that contradicts a sure vote which the others bear out."""
     anchor: float = 10.0
     """Against corrections, the answers on a consistent roll weigh as this many labels."""
+    loyalty: float = 0.3
+    """The say of a model in use that already gives every label."""
     label_power: float = 3.0
     """Sharpens the other photos' votes. Beside soft ones, the labels would teach almost alone."""
     label_weight: float = 1.0
