@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from gap_edge.asking.choice import choose
-from tests.method.world import World
+from tests.method.world import Adapted, World
 
 
 def only(rows, truth):
@@ -152,3 +152,19 @@ def test_only_a_model_that_learned_labels_keeps_a_say(confused):
     untaught = world.adapt(features, labels=labels, previous=first)
     taught = world.adapt(features, labels=labels, previous=untaught)
     assert untaught.tensors["loyalty"] < 0.1 < 0.2 < taught.tensors["loyalty"]
+
+
+def test_labels_that_look_random_are_taken_once_the_model_in_use_has_learned_most(confused):
+    world, features, truth, _, _ = confused
+    labels = world.random.permutation(truth)
+    refused = world.adapt(features, labels=labels, epochs=1)
+    assert refused.tensors["contradict"]
+    weight = np.linalg.lstsq(features[:90], np.eye(3, dtype=np.float32)[labels[:90]])[0].T
+    in_use = Adapted(
+        {"classifier.weight": weight, "classifier.bias": np.zeros(3, np.float32)}, "", ""
+    )
+    runs = (
+        world.adapt(features, labels=only(range(100), labels), previous=p, epochs=1)
+        for p in (None, in_use)
+    )
+    assert [bool(run.tensors["contradict"]) for run in runs] == [True, False]

@@ -25,14 +25,23 @@ def take_labels(given_labels: Tensor, shipped_logits: Tensor) -> tuple[Tensor, .
 
 @step("contradict")
 def doubt(
-    tuning: Tuning, roll: Links, answers: Tensor, shipped_logits: Tensor, witness_logits: Tensor
+    tuning: Tuning,
+    roll: Links,
+    answers: Tensor,
+    loyalty: Tensor,
+    shipped_logits: Tensor,
+    witness_logits: Tensor,
 ) -> Tensor:
-    """Whether like photos have labels at random, or two classes have changed places."""
+    """Whether like photos have labels at random, or two classes have changed places.
+
+    Rounds of corrections gather where classes meet, and look random. Most of them are old news.
+    """
     given, classes = answers.sum(1), answers.shape[1]
     among = Links(roll.neighbours, roll.strengths * roll.across(given), roll.weights * given)
     ties = among.weights * among.strengths.sum(1)
     kappa = Links(among.neighbours, among.strengths, ties).consistency(answers.argmax(1), classes)
     at_random = (ties.sum() > tuning.fewest_outside) & (kappa < tuning.random_below)
+    at_random = at_random & (loyalty < tuning.loyalty / 2)
     own, other = (
         roll.blend(one_hot(z.argmax(1), classes), 1.0) for z in (shipped_logits, witness_logits)
     )

@@ -144,7 +144,7 @@ def _calls(source: Source, tuning: Tuning) -> dict[str, Call]:
         "auto_open_vote": call(vote.open_vote),
         "auto_count": call(vote.count),
         "auto_vet": call(judge.vet, judge.plan),
-        "auto_weigh_labels": call(labels.doubt, labels.choose_base, labels.weigh_previous),
+        "auto_weigh_labels": call(labels.choose_base, labels.weigh_previous, labels.doubt),
         "auto_spread_labels": call(labels.spread),
         "auto_set_lesson": call(
             fleet.contribute, teach.set_targets, teach.set_start, teach.set_rehearsal
