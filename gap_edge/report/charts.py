@@ -42,7 +42,8 @@ def posterior_maps(predictions: Predictions) -> tuple[bytes, bytes]:
     posteriors = np.concatenate(groups)
     perplexity = min(PERPLEXITY, len(posteriors) / 4)
     # A start from principal components fails if every posterior is the same.
-    points = TSNE(perplexity=perplexity, init="random", random_state=0).fit_transform(posteriors)
+    embedding = TSNE(perplexity=perplexity, max_iter=400, init="random", random_state=0)
+    points = embedding.fit_transform(posteriors)
     replicas, before, after = np.split(points, np.cumsum([len(group) for group in groups[:2]]))
 
     def scatter(photos: np.ndarray, colour: str) -> bytes:

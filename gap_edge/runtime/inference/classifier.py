@@ -13,6 +13,7 @@ import onnxruntime
 from gap_edge.bundle import wire
 from gap_edge.bundle.reader import Bundle
 from gap_edge.errors import BundleError, PhotoError
+from gap_edge.interpreter import heap
 from gap_edge.interpreter.sessions import (
     available_cores,
     into_lanes,
@@ -170,4 +171,5 @@ def _load(path: Path, threads: int) -> LoadedModel:
         ) from error
     with running(str(path)):
         session = open_session(content, session_options(threads))
+    heap.trim()
     return LoadedModel(path, stamp, session, classes, preprocessing, metadata, warning)
