@@ -3,7 +3,7 @@
 1. survey: both witnesses look at each photo. Bursts and foreign photos get little weight.
 2. vote: their logits, the roll's clusters, a fleet and any labels give each photo a target.
 3. teach: the extractor learns the targets, and equation 3, under the frozen head.
-4. judge: the result is used if it also gains on photos that were held out.
+4. judge: the result is used if it also holds up on photos that were held out.
 """
 
 from gap_edge.method.auto.program import auto

@@ -72,7 +72,7 @@ VERDICTS = (
         "adapted",
         "more-consistent",
         "The new model gives photos that look alike the same label more often than before, and "
-        "gained on photos that it had not learned from.",
+        "photos that it had not learned from do not speak against it.",
     ),
     Verdict(
         "source",
