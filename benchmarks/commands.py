@@ -7,8 +7,12 @@ import sys
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
+import click
+
+EXISTING = click.Path(exists=True, resolve_path=True, path_type=Path)
 # VmHWM starts afresh in a new program. The peak that getrusage reports can be the parent's.
 MEASURED = """
 import atexit, sys

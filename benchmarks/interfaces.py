@@ -14,10 +14,9 @@ import numpy as np
 from PIL import Image
 
 import gap_edge
-from benchmarks.commands import run
+from benchmarks.commands import EXISTING, run
 from gap_edge.photos import find_photos
 
-EXISTING = click.Path(exists=True, resolve_path=True, path_type=Path)
 FRAMES = 40
 
 

@@ -13,10 +13,8 @@ from pathlib import Path
 
 import click
 
-from benchmarks.commands import Ran, run, typical
+from benchmarks.commands import EXISTING, Ran, run, typical
 from gap_edge.photos import find_photos
-
-EXISTING = click.Path(exists=True, resolve_path=True, path_type=Path)
 
 
 def run_native(example: Path, *arguments: object) -> Ran:

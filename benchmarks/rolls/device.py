@@ -10,6 +10,7 @@ from benchmarks.rolls.methods import Result, run_recipe
 from benchmarks.rolls.scores import score_labels
 from benchmarks.rolls.sources import packaged
 from gap_edge.asking.choice import TABLES, choose
+from gap_edge.asking.questions import DEFAULT_COUNT
 from gap_edge.fleet.pooling import Tensors
 from gap_edge.method.auto import auto
 from gap_edge.surgery.cut import Depth
@@ -33,10 +34,10 @@ class Device:
         self.in_use = {"adapted": run, "source": Result(), "in-use": self.in_use}[run.use]
         return run
 
-    def ask(self, run: Result, count: int = 20) -> np.ndarray:
+    def ask(self, run: Result) -> np.ndarray:
         """The places in the roll that `gap-edge ask` would pick after this run."""
         tables = {name: run.tensors[name].numpy() for name in TABLES}
-        return choose(tables, np.full(len(self.rows), -1), count)
+        return choose(tables, np.full(len(self.rows), -1), DEFAULT_COUNT)
 
     def predict(self, rows: Tensor) -> Tensor:
         return self.in_use.answers(self.package.source, rows)["logits"].argmax(1)
