@@ -11,6 +11,7 @@ import numpy as np
 from gap_edge.bundle.manifest import MANIFEST, DataType, Manifest, Tensor
 
 SAMPLE_BYTES = 2**16
+LEVEL = 1
 
 
 class BundleWriter:
@@ -45,7 +46,8 @@ class BundleWriter:
     def _write(self, member: str, content: bytes) -> None:
         """Floats hardly shrink, so they are stored, and no run waits for them to inflate."""
         sample = content[:SAMPLE_BYTES]
-        shrinks = len(zlib.compress(sample, 1)) < 0.85 * len(sample)
+        shrinks = len(zlib.compress(sample, LEVEL)) < 0.85 * len(sample)
         # A bare ZipInfo has a fixed date, so that equal contents give equal bundles.
         entry = zipfile.ZipInfo(member)
-        self._zip.writestr(entry, content, zipfile.ZIP_DEFLATED if shrinks else zipfile.ZIP_STORED)
+        method = zipfile.ZIP_DEFLATED if shrinks else zipfile.ZIP_STORED
+        self._zip.writestr(entry, content, method, LEVEL)

@@ -1,61 +1,122 @@
-"""Translate a captured ATen graph to ONNX, node for node.
+"""ATen ops in ONNX, by the tables of torch.onnx.export."""
 
-These are the steps of torch.onnx.export, less two costs that take most of its time: it builds its
-table of translations anew on each call, and traces every graph a second time to decompose it.
-"""
-
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
+import numpy as np
 import onnx_ir as ir
+import onnxscript
 import torch
 from onnxscript import opset18, version_converter
-from torch import fx
-from torch.export import ExportedProgram
-from torch.onnx._internal.exporter import _core, _fx_passes, _registration
+from torch._ops import OpOverload
+from torch.onnx._internal.exporter import _building, _core, _ir_passes, _registration, _tensors
+from torch.onnx._internal.fx.passes.type_promotion import TypePromotionTable
+from torch.utils._pytree import tree_map_only
 
-from gap_edge.errors import ExportError
-from gap_edge.surgery.capture import LAYER, first_line, layer_of
-from gap_edge.surgery.stretch import aliases, mutates
+from gap_edge.surgery.capture import LAYER, current_layer
 
 OPSET = 21
 IR_VERSION = 10
 
 aten = torch.ops.aten
-_LOGICAL = {
-    aten.__and__.Tensor: aten.logical_and.default,
-    aten.__or__.Tensor: aten.logical_or.default,
-}
+_PROMOTIONS = TypePromotionTable()
 
 
-def translate(program: ExportedProgram) -> ir.Model:
-    """The program as ONNX, where a node's only note is its layer. Uses up the program."""
-    _fx_passes.remove_assertion_nodes(program.graph_module)
-    program.graph.eliminate_dead_code()
-    calls = [node for node in program.graph.nodes if node.op == "call_function"]
-    for node in calls:
-        node.meta["nn_module_stack"] = {LAYER: (layer_of(node), "")}  # This reaches ONNX nodes.
-        _restate(node)
-    program.graph_module.recompile()
-    registry = _translations()
-    try:
-        if all(registry.is_registered(node.target) and not mutates(node) for node in calls):
-            _fx_passes.insert_type_promotion_nodes(program.graph_module)
-            model = _core._exported_program_to_onnx_program(program, registry=registry).model
-        else:
-            model = _core.exported_program_to_ir(program, registry=registry)
-    except torch.onnx.OnnxExporterError as error:
-        cause: BaseException = error
-        while cause.__cause__ is not None:
-            cause = cause.__cause__
-        raise ExportError(
-            f"PyTorch cannot write the model as ONNX: {first_line(cause)}\n"
-            "Replace that operation with one that torch.onnx.export supports."
-        ) from error
-    _keep_only_layers(model)
-    version_converter.convert_version(model, OPSET)
-    model.ir_version = IR_VERSION
-    return model
+def is_translated(op: OpOverload) -> bool:
+    return _translations().is_registered(op)
+
+
+def decomposition(op: OpOverload) -> Callable[..., Any]:
+    """The op in terms of others."""
+    if op._can_decompose():
+        return op.decompose
+    if op not in torch._decomp.decomposition_table:
+        raise NotImplementedError(f"{op} has no translation")
+    return torch._decomp.decomposition_table[op]
+
+
+def promoted(op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[Any, Any]:
+    """The types to which PyTorch would silently convert arguments, by their place or name."""
+    rule = _PROMOTIONS.get_rule(op.overloadpacket)
+    types = rule and rule.preview_type_promotion(args, kwargs)
+    return {**types.args_dtypes, **types.kwargs_dtypes} if types else {}
+
+
+class Writer:
+    """One model, to which each call adds nodes. Their only note is their layer."""
+
+    def __init__(self) -> None:
+        self._graph = ir.Graph([], [], nodes=[], name="main_graph")
+        self._tape = _building.OpRecorder(onnxscript.opset20, {})
+
+    def input(self) -> ir.Value:
+        value = _tensors.SymbolicTensor(self._tape.opset, f"Input_{len(self._graph.inputs)}")
+        self._graph.inputs.append(value)
+        return value
+
+    def constant(self, array: np.ndarray) -> ir.Value:
+        name, tensor = f"Constant_{len(self._graph.initializers)}", ir.tensor(array)
+        value = _tensors.SymbolicTensor(self._tape.opset, name, const_value=tensor)
+        value.dtype, value.shape = tensor.dtype, ir.Shape(array.shape)
+        self._graph.register_initializer(value)
+        return value
+
+    def describe(self, value: ir.Value, dtype: torch.dtype, shape: Sequence[int | str]) -> None:
+        value.dtype, value.shape = _onnx_type(dtype), ir.Shape(shape)
+
+    def call(self, op: OpOverload, args: list[Any], kwargs: dict[str, Any]) -> Sequence[ir.Value]:
+        args, kwargs = tree_map_only(torch.dtype, _onnx_type, (args, kwargs))
+        settings = (torch.device, torch.memory_format, torch.layout)
+        args, kwargs = tree_map_only(settings, str, (args, kwargs))
+        forms = _translations().get_decomps(op)
+        form = next(form for form in forms if not form.is_complex)
+        results = self._add(form.onnx_function, *args, **kwargs)
+        return results if isinstance(results, Sequence) else [results]
+
+    def items(self, sequence: ir.Value, count: int) -> list[ir.Value]:
+        return [self._add(opset18.SequenceAt, sequence, index) for index in range(count)]
+
+    def cast(self, operand: Any, dtype: torch.dtype) -> Any:
+        if not isinstance(operand, ir.Value):
+            return torch.tensor(operand).to(dtype).item() if operand is not None else None
+        if operand.dtype == (wanted := _onnx_type(dtype)):
+            return operand
+        result = self._add(opset18.Cast, operand, to=wanted)
+        result.dtype, result.shape = wanted, operand.shape
+        return result
+
+    def product(self, factor: int, sizes: Sequence[tuple[ir.Value, int]]) -> ir.Value:
+        """Of a number and the sizes of some values along some axes."""
+        result: Any = factor
+        for value, axis in sizes:
+            (size,) = self.call(aten.sym_size.int, [value, axis], {})
+            self.describe(size, torch.int64, [])
+            result = size if result == 1 else self._add(opset18.Mul, size, result)
+            self.describe(result, torch.int64, [])
+        return result
+
+    def finish(self, outputs: Sequence[ir.Value]) -> ir.Model:
+        self._graph.extend(self._tape.nodes)
+        self._graph.outputs.extend(outputs)
+        functions = [ir.from_proto(f.to_function_proto()) for f in self._tape.functions.values()]
+        model = ir.Model(self._graph, ir_version=IR_VERSION, functions=functions)
+        _ir_passes.add_opset_imports(model)
+        version_converter.convert_version(model, OPSET)
+        return model
+
+    def _add(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        before = len(self._tape.nodes)
+        with onnxscript.evaluator.default_as(self._tape):
+            results = function(*args, **kwargs)
+        if layer := current_layer():
+            for node in self._tape.nodes[before:]:
+                node.metadata_props[LAYER] = layer
+        return results
+
+
+def _onnx_type(dtype: torch.dtype) -> ir.DataType:
+    return _core.torch_dtype_to_onnx_dtype(dtype)
 
 
 @cache
@@ -63,14 +124,7 @@ def _translations() -> _registration.ONNXRegistry:
     # Opset 21's table adds only GroupNormalization, which neither engine can differentiate.
     registry = _registration.ONNXRegistry.from_torchlib(opset_version=20)
     registry.register_op(aten.batch_norm.default, _frozen_batch_norm)
-    registry.register_op(aten.eye.default, _identity_matrix)
     return registry
-
-
-def _identity_matrix(size: int, device: Any = None, pin_memory: bool = False) -> Any:
-    shape: Any = [size, size]
-    zeros: Any = opset18.ConstantOfShape(shape)
-    return opset18.EyeLike(zeros)
 
 
 def _frozen_batch_norm(
@@ -89,45 +143,3 @@ def _frozen_batch_norm(
     weight = opset18.Constant(value_floats=[1.0] * x.shape[1]) if weight is None else weight
     bias = opset18.Constant(value_floats=[0.0] * x.shape[1]) if bias is None else bias
     return opset18.BatchNormalization(x, weight, bias, mean, variance, epsilon=eps)
-
-
-def _restate(node: fx.Node) -> None:
-    """Rewrite the common ops that have no translation as equal ones that do."""
-    source: Any = node.args[0] if node.args else None
-    if mutates(node) and len(source.users) == 1 and not aliases(source):
-        name, _, overload = str(node.target).removeprefix("aten.").partition("_.")
-        node.target = getattr(getattr(aten, name, None), overload, node.target)
-    if node.target is aten.adaptive_avg_pool2d.default and node.args[1] == [1, 1]:
-        node.target, node.args = aten.mean.dim, (source, [-2, -1], True)
-    elif node.target is aten.to.dtype:
-        node.target, node.args, node.kwargs = (
-            aten._to_copy.default,
-            (source,),
-            {"dtype": node.meta["val"].dtype},
-        )
-    elif node.target is aten.square.default:
-        node.target, node.args = aten.pow.Tensor_Scalar, (source, 2)
-    elif node.target in _LOGICAL and node.meta["val"].dtype == torch.bool:
-        node.target = _LOGICAL[node.target]
-    elif node.target is aten.rsub.Scalar and len(node.args) == 2 and not node.kwargs:
-        with node.graph.inserting_before(node):
-            negated = node.graph.call_function(aten.neg.default, (source,))
-        negated.meta = node.meta | {"val": source.meta["val"]}
-        node.target, node.args = aten.add.Tensor, (negated, node.args[1])
-    elif node.target is aten.numpy_T.default and node.meta["val"].ndim == 2:
-        node.target = aten.t.default
-
-
-def _keep_only_layers(model: ir.Model) -> None:
-    """Drop the exporter's notes, which hold stack traces with the user's file paths."""
-    graph = model.graph
-    graph.metadata_props.clear()
-    values = [*graph.inputs, *graph.initializers.values()]
-    for node in graph.all_nodes():
-        layer, found, _ = node.metadata_props.get("namespace", "").partition(": /")
-        node.metadata_props.clear()
-        if layer and found:
-            node.metadata_props[LAYER] = layer
-        values += node.outputs
-    for value in values:
-        value.metadata_props.clear()

@@ -73,13 +73,17 @@ def capture(
 @contextmanager
 def in_layer(name: str) -> Iterator[None]:
     """Mark the nodes captured meanwhile as this layer's. PyTorch 2.9 has no `annotate` for it."""
-    notes = traceback.get_current_meta() if torch.compiler.is_exporting() else {}
+    notes = traceback.get_current_meta()
     outer = notes.get("custom", {})
     notes["custom"] = outer | {LAYER: name}
     try:
         yield
     finally:
         notes["custom"] = outer
+
+
+def current_layer() -> str:
+    return traceback.get_current_meta().get("custom", {}).get(LAYER, "")
 
 
 def layer_of(node: torch.fx.Node) -> str:

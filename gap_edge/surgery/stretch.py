@@ -46,7 +46,7 @@ class StretchRun(fx.Interpreter):
     def compute(self, node: fx.Node) -> Any:
         args, kwargs = self.fetch_args_kwargs_from_env(node)
         plain = len(args) == 3 and set(kwargs) <= {"scale"}
-        if node.target is _ATTENTION and plain and torch.compiler.is_exporting():
+        if node.target is _ATTENTION and plain and args[0].is_meta:
             return _attention(*args, **kwargs)
         # A view that was valid when captured may not be on channels-last tensors.
         target = aten.reshape.default if node.target is aten.view.default else node.target

@@ -72,7 +72,7 @@ def batch_norm(
     They also serve a single value per channel, which the fused op refuses.
     """
     count = x.shape[0] * math.prod(x.shape[2:])
-    if not torch.compiler.is_exporting() and count > 1:
+    if not x.is_meta and count > 1:
         running = tuple(statistic.clone() for statistic in running)
         means, variances = running or (None, None)
         return functional.batch_norm(

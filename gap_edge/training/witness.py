@@ -6,9 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import balanced_accuracy_score
-from sklearn.model_selection import cross_val_predict
 from torch import Tensor
 
 from gap_edge.method.probes import PROBES, probe_images
@@ -88,6 +85,11 @@ def fit_witness(
     name: str, fingerprint: float, features: Tensor, labels: Tensor, probes: Tensor
 ) -> Witness:
     """Classes weigh alike, so that its logits say nothing of the source's class mix."""
+    # Imported here, since an export that fits no head would wait a second for them.
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.metrics import balanced_accuracy_score
+    from sklearn.model_selection import cross_val_predict
+
     head = LogisticRegression(C=30, class_weight="balanced", max_iter=300)
     guesses = cross_val_predict(head, features, labels, cv=FOLDS)
     head.fit(features, labels)

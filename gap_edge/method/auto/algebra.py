@@ -43,7 +43,7 @@ def inverse_root(matrix: Tensor) -> Tensor:
     bound = 1 + (matrix.square().sum() + TINY).sqrt()
     left, root = (identity + matrix) / bound, identity
     for _ in range(NEWTON_STEPS):
-        change = 1.5 * identity - 0.5 * root @ left
+        change = identity.addmm(root, left, beta=1.5, alpha=-0.5)
         left, root = left @ change, change @ root
     return root / bound.sqrt()
 
@@ -53,5 +53,5 @@ def orthonormal(columns: Tensor) -> Tensor:
     identity = torch.eye(columns.shape[1])
     columns = columns / (columns.square().sum() + TINY).sqrt()
     for _ in range(POLAR_STEPS):
-        columns = columns @ (1.5 * identity - 0.5 * columns.T @ columns)
+        columns = columns @ identity.addmm(columns.T, columns, beta=1.5, alpha=-0.5)
     return columns
