@@ -11,8 +11,8 @@ from benchmarks import plain_finetune
 from benchmarks.rolls.kept import kept
 from benchmarks.rolls.models import Model, run_on
 from gap_edge.exporters.api import DEFAULT_DEPTH
+from gap_edge.exporters.frozen.narrowing import in_int8
 from gap_edge.exporters.frozen.network import Frozen
-from gap_edge.exporters.frozen.witness import in_int8
 from gap_edge.exporters.trace import trace_frozen
 from gap_edge.method.probes import PROBES, blank_images, probe_images
 from gap_edge.method.source import Source, Witness, class_centroids

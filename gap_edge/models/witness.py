@@ -8,6 +8,7 @@ import timm
 import torch
 import torch.nn.functional as F
 from timm.models import VisionTransformer
+from timm.models.vision_transformer import Block
 from torch import Tensor, nn
 
 from gap_edge.errors import InputError
@@ -32,6 +33,7 @@ class WitnessEncoder(nn.Module):
         if isinstance(self.network, VisionTransformer):
             self._size = tuple(PATCHES * side for side in self.network.patch_embed.patch_size)
             self.network.set_input_size(self._size)
+            _lighten(self.network)
         self.colours = _recolouring(preprocessing, config["mean"], config["std"])
         self.eval().requires_grad_(False)
 
@@ -58,6 +60,28 @@ class WitnessEncoder(nn.Module):
             f"Its licence: {self.licence}."
         )
         return "\n\n".join([said, *texts])
+
+
+class _LastBlock(nn.Module):
+    """Only the patches' mean is wanted, so its perceptron, which is most of it, gets that alone."""
+
+    def __init__(self, block: Block, own_tokens: int) -> None:
+        super().__init__()
+        self.block, self._own = block, own_tokens
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        block = self.block
+        tokens = tokens + block.ls1(block.attn(block.norm1(tokens)))
+        few = torch.cat([tokens[:, : self._own], tokens[:, self._own :].mean(1, keepdim=True)], 1)
+        return few + block.ls2(block.mlp(block.norm2(few)))
+
+
+def _lighten(network: VisionTransformer) -> None:
+    for layer in network.modules():
+        if isinstance(layer, nn.GELU):
+            layer.approximate = "tanh"
+    if isinstance(last := network.blocks[-1], Block):
+        network.blocks[-1] = _LastBlock(last, network.num_prefix_tokens)
 
 
 def _load(name: str) -> Any:

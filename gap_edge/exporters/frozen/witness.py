@@ -1,23 +1,18 @@
 """The witness as a graph in int8, beside the model's own prefix."""
 
-import logging
 import math
-import tempfile
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
 import onnx_ir as ir
 import torch
 import torch.nn.functional as F
-from onnxruntime.quantization import quantize_dynamic
 from torch import Tensor
 
 from gap_edge.bundle.manifest import OUTPUT
 from gap_edge.errors import ExportError, InputError
-from gap_edge.exporters.cleanup import infer_shapes, number_values
 from gap_edge.exporters.compose import compose, renamed
-from gap_edge.exporters.frozen.narrowing import in_halves
+from gap_edge.exporters.frozen.narrowing import in_int8
 from gap_edge.exporters.frozen.network import Frozen
 from gap_edge.exporters.frozen.pieces import pieces
 from gap_edge.exporters.trace import trace, trace_frozen
@@ -53,23 +48,6 @@ def freeze_witness(head: Witness, preprocessing: Preprocessing) -> FrozenWitness
             "another with --witness, or add --witness none."
         )
     return FrozenWitness(head, frozen, encoder.licence, encoder.notice())
-
-
-def in_int8(encoder: ir.Model) -> ir.Model:
-    """Each photo sets its own ranges, so no calibration can fail on a camera unlike the source."""
-    with tempfile.TemporaryDirectory() as folder:
-        path, quiet = Path(folder, "witness.onnx"), logging.root.manager.disable
-        logging.disable(logging.WARNING)  # It advises steps that tracing has taken.
-        try:
-            # With all 8 bits, sums saturate on x86 processors that lack VNNI.
-            quantize_dynamic(ir.to_proto(encoder), path, ["MatMul"], True, reduce_range=True)
-        finally:
-            logging.disable(quiet)
-        model = ir.load(path)
-    model.graph.sort()
-    infer_shapes(model)
-    number_values(model)
-    return in_halves(model)
 
 
 def side_by_side(prefix: ir.Model, encoder: ir.Model) -> tuple[ir.Model, list[ir.Model]]:
