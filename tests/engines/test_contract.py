@@ -71,7 +71,8 @@ def run_to_end(bundle, method, on_step=lambda loop: None, engine=None):
     """On noise, from which the default would decline to learn."""
     manifest = bundle.manifest
     program = with_stages(
-        manifest.methods[method], lambda it: replace(it, when=None) if it.when == "teaches" else it
+        manifest.methods[method],
+        lambda it: replace(it, when=None) if it.when in ("teaches", "teaches_vote") else it,
     )
     shape = (len(PHOTOS), *manifest.activation.shape)
     roll = np.random.default_rng(0).normal(size=shape).astype(manifest.activation.dtype)

@@ -65,6 +65,12 @@ def variant(bundle, target, *, use=None, code=None, revision=None, shade=0.0):
         auto["revision"] = revision or auto.get("revision", 1)
         for verdict in auto["verdicts"]:
             verdict.update(use=use or verdict["use"], reason_code=code or verdict["reason_code"])
+        for block in auto["blocks"] if use == "adapted" else ():
+            # What is always adopted must always be taught.
+            block["stages"] = [each for each in block["stages"] if each.get("when") != "settled"]
+            for stage in block["stages"]:
+                if stage.get("when") in ("teaches", "teaches_vote", "renews"):
+                    del stage["when"]
 
     return rewrite_bundle(bundle, target, edit)
 

@@ -86,13 +86,46 @@ def vet(
     return consistency, mending, too_few, one_class, trusted
 
 
-@step("teaches", "hear_previous", "check_previous")
+@step("teaches", "teaches_labels", "teaches_vote", "settled", "renews", "check_previous")
 def plan(
-    trusted: Tensor, blank: Tensor, has_labels: Tensor, has_check: Tensor, has_previous: Tensor
+    tuning: Tuning,
+    weights: Tensor,
+    votes: Tensor,
+    shipped_labels: Tensor,
+    previous_labels: Tensor,
+    previous_experience: Tensor,
+    model_sizes: Tensor,
+    trusted: Tensor,
+    blank: Tensor,
+    has_labels: Tensor,
+    has_check: Tensor,
+    has_previous: Tensor,
 ) -> tuple[Tensor, ...]:
-    """Which of the later stages are needed."""
-    teaches = trusted | has_check | (has_labels & ~blank)
-    return teaches, has_labels & has_previous, has_check & has_previous
+    """Which later stages are needed. None is taught that would lose even if it learned all."""
+    best, old = (
+        _gain(votes, each, shipped_labels, weights) for each in (votes.argmax(1), previous_labels)
+    )
+    lead = _lead(best, _experience(tuning, model_sizes), old, previous_experience.mean())
+    settled = trusted & has_previous & (lead <= tuning.least_gain) & ~(has_labels | has_check)
+    teaches = (trusted & ~settled) | has_check | (has_labels & ~blank)
+    lessons = teaches & has_labels, teaches & ~has_labels
+    return teaches, *lessons, settled, ~settled, has_check & has_previous
+
+
+def _gain(votes: Tensor, labels: Tensor, shipped: Tensor, among: Tensor) -> Tensor:
+    """In agreement with the vote."""
+    change = one_hot(labels, votes.shape[1]) - one_hot(shipped, votes.shape[1])
+    return average((votes * change).sum(1), among)
+
+
+def _experience(tuning: Tuning, sizes: Tensor) -> Tensor:
+    """The share of classes that a model learned from enough photos."""
+    return (sizes / (sizes + tuning.full_class)).mean()
+
+
+def _lead(gain: Tensor, experience: Tensor, old_gain: Tensor, old_experience: Tensor) -> Tensor:
+    """A narrow roll flatters the model that learned it, so a gain counts by experience."""
+    return gain - old_experience / (experience + TINY) * old_gain
 
 
 def _merges(tuning: Tuning, roll: Links, labels: Tensor, shipped: Tensor, classes: int) -> Tensor:
@@ -104,9 +137,9 @@ def _merges(tuning: Tuning, roll: Links, labels: Tensor, shipped: Tensor, classe
 def label(
     tuning: Tuning, logits: Tensor, known: Tensor, fit: Tensor, model_sizes: Tensor
 ) -> tuple[Tensor, ...]:
-    """For a batch. Experience is the share of classes that a model learned from enough photos."""
-    experience = (model_sizes / (model_sizes + tuning.full_class)).mean()
-    return logits.argmax(1), logits.softmax(1), known + 0, fit + 0, 0 * fit + experience
+    """For a batch."""
+    experience = 0 * fit + _experience(tuning, model_sizes)
+    return logits.argmax(1), logits.softmax(1), known + 0, fit + 0, experience
 
 
 @step("model.least_fit")
@@ -137,21 +170,18 @@ def compare(
     previous_experience: Tensor,
     drift: Tensor,
 ) -> tuple[Tensor, ...]:
-    """A narrow roll flatters the model that learned it, so a gain counts by experience."""
     classes = votes.shape[1]
-
-    def gain(labels: Tensor, among: Tensor) -> Tensor:
-        change = one_hot(labels, classes) - one_hot(shipped_labels, classes)
-        return average((votes * change).sum(1), among)
-
+    gain, old_gain = (
+        _gain(votes, each, shipped_labels, roll.weights)
+        for each in (adapted_labels, previous_labels)
+    )
     new, old = adapted_experience.mean(), previous_experience.mean()
     met = answers * (one_hot(adapted_labels, classes) - one_hot(previous_labels, classes))
     differs = (adapted_labels != previous_labels).float().sum() > 0
     return (
-        gain(adapted_labels, held * roll.weights),
-        gain(adapted_labels, roll.weights)
-        - old / (new + TINY) * gain(previous_labels, roll.weights),
-        -gain(previous_labels, roll.weights),
+        _gain(votes, adapted_labels, shipped_labels, held * roll.weights),
+        _lead(gain, new, old_gain, old),
+        -old_gain,
         new > tuning.least_experience * old * (1 - drift),
         met.sum(),
         _merges(tuning, roll, votes.argmax(1), shipped_labels, classes),
@@ -179,6 +209,7 @@ def judge(
     labels_won: Tensor,
     one_answer: Tensor,
     contradict: Tensor,
+    settled: Tensor,
     from_fleet: Tensor,
     has_labels: Tensor,
     has_previous: Tensor,
@@ -214,7 +245,7 @@ def judge(
         "previous-worse": consistent
         & (setback > tuning.clear_loss)
         & (shipped_right >= in_use_right),
-        "previous-as-good": has_previous & (gains | from_fleet),
+        "previous-as-good": has_previous & (gains | settled | from_fleet),
         "no-shift": unshifted,
         "needs-labels": ~consistent,
     }

@@ -40,37 +40,45 @@ VOTE = (
     Block(
         (
             Run(graph="auto_vet"),
-            Sweep(graph="auto_label", into="previous.", weights="previous", when="hear_previous"),
+            Sweep(graph="auto_label", into="previous.", weights="previous", when="has_previous"),
             Run(graph="auto_weigh_labels", when="has_labels"),
         )
     ),
     Block((Run(graph="auto_spread_labels", when="has_labels"),), rounds=2),
-    Block((Run(graph="auto_set_lesson"),)),
+    Block((Run(graph="auto_set_lesson"), Run(graph="auto_plan"))),
 )
-_EPOCH = Epoch(
-    graph="auto_gradient",
-    when="teaches",
-    updates=("auto_update", *alignment.UPDATES),
-    step_size=16,
-    min_steps=40,
-    curves=("extractor_loss", "discriminator_loss"),
-)
+
+
+def _epochs(when: str, min_steps: int) -> Block:
+    epoch = Epoch(
+        graph="auto_gradient",
+        when=when,
+        updates=("auto_update", *alignment.UPDATES),
+        step_size=16,
+        min_steps=min_steps,
+        curves=("extractor_loss", "discriminator_loss"),
+    )
+    return Block((epoch,), rounds="epochs")
+
+
 TEACH = (
-    Block((_EPOCH,), rounds="epochs"),
+    # A vote is smooth and soon learned. Each label must be met, however odd its photo.
+    _epochs("teaches_labels", min_steps=66),
+    _epochs("teaches_vote", min_steps=33),
     Block(
         (
             Run(graph="auto_fold", when="teaches"),
-            Sweep(graph="auto_gather"),
+            Sweep(graph="auto_gather", when="renews"),
             Run(graph="auto_remember"),
         )
     ),
 )
 JUDGE = Block(
     (
-        Sweep(graph="auto_label", into="adapted."),
+        Sweep(graph="auto_label", into="adapted.", when="renews"),
+        Sweep(graph="auto_label", into="adapted.", weights="previous", when="settled"),
         Run(graph="auto_mark_out"),
         Sweep(graph="auto_mark", over="check", into="adapted."),
-        Sweep(graph="auto_label", into="previous.", weights="previous", when="has_previous"),
         Sweep(
             graph="auto_mark",
             over="check",
@@ -84,7 +92,7 @@ JUDGE = Block(
 METHOD = Method(
     (*SURVEY, *VOTE, *TEACH, JUDGE),
     VERDICTS,
-    epochs=5,
+    epochs=3,
     min_photos=survey.MIN_PHOTOS,
     options=("prior", "check"),
     revision=3,
@@ -143,12 +151,13 @@ def _calls(source: Source, tuning: Tuning) -> dict[str, Call]:
         "auto_take_prior": call(vote.take_prior),
         "auto_open_vote": call(vote.open_vote),
         "auto_count": call(vote.count),
-        "auto_vet": call(judge.vet, judge.plan),
+        "auto_vet": call(judge.vet),
         "auto_weigh_labels": call(labels.choose_base, labels.weigh_previous, labels.doubt),
         "auto_spread_labels": call(labels.spread),
         "auto_set_lesson": call(
             fleet.contribute, teach.set_targets, teach.set_start, teach.set_rehearsal
         ),
+        "auto_plan": call(teach.count_photos, judge.plan),
         "auto_gradient": Call([*extractor, teach.loss(tuning)], learns=list(rates)),
         "auto_update": optimizers.STUDENT.update(rates, optimizers.rise_and_fall),
         "auto_fold": call(teach.fold),

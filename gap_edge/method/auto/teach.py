@@ -156,9 +156,11 @@ def gather(
     return class_sums + counted.T @ unit_length(features)
 
 
-@step("model.centroids", "model.sizes")
-def remember(
-    tuning: Tuning, class_sums: Tensor, sizes: Tensor, from_fleet: Tensor, fleet_counts: Tensor
-) -> tuple[Tensor, ...]:
-    centroids = class_sums * ((sizes > tuning.crowd) / (sizes + 1))[:, None]
-    return centroids, sizes + from_fleet.float() * fleet_counts
+@step("model.sizes")
+def count_photos(sizes: Tensor, from_fleet: Tensor, fleet_counts: Tensor) -> Tensor:
+    return sizes + from_fleet.float() * fleet_counts
+
+
+@step("model.centroids")
+def remember(tuning: Tuning, class_sums: Tensor, sizes: Tensor) -> Tensor:
+    return class_sums * ((sizes > tuning.crowd) / (sizes + 1))[:, None]

@@ -83,8 +83,8 @@ VERDICTS = (
     Verdict(
         "in-use",
         "previous-as-good",
-        "The new model is not clearly better than the adapted one in use, or learned from fewer "
-        "classes or photos, so that one stays.",
+        "A new model does no better than the adapted one in use, or has fewer classes or photos "
+        "to learn from, so that one stays.",
     ),
     Verdict(
         "in-use",
