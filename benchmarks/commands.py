@@ -51,6 +51,14 @@ def run(*arguments: object, check: bool = True) -> Ran:
     return Ran(lines, messages, seconds, int(peak_kb) * 1024 / 1e6)
 
 
+def link(photos: Sequence[Path], folder: Path) -> Path:
+    """Each in a folder of its class's name."""
+    for photo in photos:
+        (folder / photo.parent.name).mkdir(parents=True, exist_ok=True)
+        (folder / photo.parent.name / f"{photo.parts[-3]}-{photo.name}").symlink_to(photo)
+    return folder
+
+
 def typical(runs: Sequence[Ran]) -> Ran:
     """The last of several runs of one command, with their median time and their highest peak."""
     seconds = statistics.median(ran.seconds for ran in runs)

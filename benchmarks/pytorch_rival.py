@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.ao.quantization import quantize_dynamic
+from torch.ao.quantization import per_channel_dynamic_qconfig, quantize_dynamic
 
 from benchmarks.rolls.methods import Result, run_recipe
 from gap_edge.bundle.manifest import GRADIENT
@@ -25,6 +25,7 @@ from gap_edge.surgery.cut import cut
 from gap_edge.training.checkpoint import Checkpoint
 
 BATCH_SIZE = 16
+BY_CHANNEL = {nn.Linear: per_channel_dynamic_qconfig}
 Network = Callable[[Tensor], Tensor]
 
 
@@ -55,7 +56,7 @@ class Rival:
         captured = torch.export.export(prefix, (batch,)).module()
         choices = (
             {"eager": prefix, "compiled": torch.compile(captured, options={"freezing": True})},
-            {"eager": witness, "int8": quantize_dynamic(witness, {nn.Linear})},
+            {"eager": witness, "int8": quantize_dynamic(witness, BY_CHANNEL)},
         )
         self.forms = [_fastest(forms, batch) for forms in choices]
         self._networks = [forms[name] for forms, name in zip(choices, self.forms, strict=True)]

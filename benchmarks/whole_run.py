@@ -17,7 +17,7 @@ import msgspec
 import numpy as np
 import torch
 
-from benchmarks.commands import Ran, run
+from benchmarks.commands import Ran, link, run
 from benchmarks.pytorch_rival import Rival
 from benchmarks.rolls.methods import Result
 from gap_edge.photos import find_photos
@@ -26,14 +26,6 @@ from gap_edge.training.source import DEFAULT_ARCH
 
 FOLDER = Path("benchmark-runs/whole-run")
 SOURCE_PHOTOS_A_CLASS, LATER = 6, 300
-
-
-def link(photos: Sequence[Path], folder: Path) -> Path:
-    """Each in a folder of its class's name."""
-    for photo in photos:
-        (folder / photo.parent.name).mkdir(parents=True, exist_ok=True)
-        (folder / photo.parent.name / f"{photo.parts[-3]}-{photo.name}").symlink_to(photo)
-    return folder
 
 
 def prepare(office: Path, arch: str, size: int | None) -> tuple[Checkpoint, Path]:
