@@ -5,19 +5,20 @@ that may vary is a large prime, so a number that it divides is known to vary wit
 therefore multiply such a size, and do no other arithmetic on it outside a tensor.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import onnx_ir as ir
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch._ops import OpOverload
+from torch.export import Dim
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 from gap_edge.errors import ExportError, GapEdgeError
 from gap_edge.exporters.translate import Writer, decomposition, is_translated, promoted
-from gap_edge.surgery.capture import first_line, quietly
+from gap_edge.surgery.capture import capture, first_line, quietly
 
 PRIMES = (1_000_003, 1_000_033, 1_000_037, 1_000_039)
 
@@ -28,12 +29,11 @@ Function = Callable[..., Sequence[Tensor]]
 def record(function: Function, inputs: Sequence[Tensor], sizes: Mapping[int, str]) -> ir.Model:
     """`inputs` are on the meta device, and `sizes` names the primes among their dimensions."""
     try:
-        # Below autograd, ops such as `linear` come whole.
-        with quietly(), torch._C._AutoDispatchBelowADInplaceOrView():
+        with quietly():
             try:
                 return _Recorder(inputs, sizes).run(function)
-            except _WroteThroughView:
-                return _Recorder(inputs, sizes).run(torch.func.functionalize(function))
+            except _Tangled:
+                return _Recorder(inputs, sizes).run(_untangled(function, inputs, sizes))
     except GapEdgeError:
         raise
     except Exception as error:  # The model's own code runs here, and may raise anything.
@@ -43,8 +43,21 @@ def record(function: Function, inputs: Sequence[Tensor], sizes: Mapping[int, str
         ) from error
 
 
-class _WroteThroughView(Exception):
-    """A tensor was read after its memory had been changed under another name."""
+class _Tangled(Exception):
+    """Recording cannot follow this, such as a write through a view."""
+
+
+def _untangled(function: Function, inputs: Sequence[Tensor], sizes: Iterable[int]) -> Function:
+    """The same with no writes: slowly, by torch.export, on small tensors."""
+
+    class Whole(nn.Module):
+        def forward(self, *tensors: Tensor) -> Sequence[Tensor]:
+            return function(*tensors)
+
+    small = {prime: 2 + index for index, prime in enumerate(sizes)}
+    blanks = tuple(torch.empty([small.get(n, n) for n in x.shape], dtype=x.dtype) for x in inputs)
+    axes = ({i: Dim.DYNAMIC for i, n in enumerate(x.shape) if n in small} for x in inputs)
+    return capture(Whole(), blanks, (tuple(axes),)).run_decompositions({}).module()
 
 
 class _Recorder(TorchDispatchMode):
@@ -61,7 +74,8 @@ class _Recorder(TorchDispatchMode):
         self._given = dict(self._values)
 
     def run(self, function: Function) -> ir.Model:
-        with self:
+        # Below autograd, ops such as `linear` come whole.
+        with torch._C._AutoDispatchBelowADInplaceOrView(), self:
             results = function(*self._inputs)
         return self._writer.finish([self._value(result) for result in results])
 
@@ -69,6 +83,8 @@ class _Recorder(TorchDispatchMode):
         self, func: OpOverload, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
+        if not func._schema.returns:  # It only asserts something.
+            return None
         if func._schema.is_mutable:
             return self._overwrite(func, args, kwargs)
         if func is aten.sym_size.int or not any(map(self._varies, tree_leaves((args, kwargs)))):
@@ -99,8 +115,11 @@ class _Recorder(TorchDispatchMode):
     def _overwrite(self, op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Tensor:
         """As the op that returns a copy, which the tensor stands for from then on."""
         name, _, overload = op.__name__.partition("_.")
+        copying = getattr(getattr(aten, name, None), overload, None)
+        if copying is None or torch.Tag.inplace_view in op.tags:
+            raise _Tangled(op)
         with self:
-            result = getattr(getattr(aten, name), overload)(*args, **kwargs)
+            result = copying(*args, **kwargs)
         value, storage = self._value(result), args[0].untyped_storage()
         self._writes[storage] = self._writes.get(storage, 0) + 1
         self._bind(args[0], self._writer.cast(value, args[0].dtype))
@@ -122,8 +141,10 @@ class _Recorder(TorchDispatchMode):
 
     def _value(self, tensor: Tensor) -> ir.Value:
         if self._writes_seen.get(tensor, 0) != self._writes.get(tensor.untyped_storage(), 0):
-            raise _WroteThroughView
+            raise _Tangled
         if tensor not in self._values and tensor not in self._constants:
+            if tensor.is_meta:  # A constant that was made on its input's device has no values.
+                raise _Tangled
             self._constants[tensor] = self._writer.constant(tensor.detach().numpy())
         return self._values.get(tensor) or self._constants[tensor]
 

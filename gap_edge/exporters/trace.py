@@ -25,7 +25,8 @@ def trace(piece: Piece, examples: Sequence[Mapping[str, Tensor]]) -> ir.Model:
     the same way are one and the same, across traces too. `detach` leaves no mark in the graph: a
     value that must pass no gradient has to be an input.
     """
-    names, results = list(examples[0]), []
+    names = list(examples[0])
+    results: list[str] = []
     primes: dict[Sizes, int] = {}
 
     def blank(name: str) -> Tensor:

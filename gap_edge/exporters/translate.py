@@ -29,6 +29,8 @@ def is_translated(op: OpOverload) -> bool:
 
 def decomposition(op: OpOverload) -> Callable[..., Any]:
     """The op in terms of others."""
+    if op is aten.adaptive_avg_pool2d.default:
+        return _adaptive_pool
     if op._can_decompose():
         return op.decompose
     if op not in torch._decomp.decomposition_table:
@@ -48,7 +50,7 @@ class Writer:
 
     def __init__(self) -> None:
         self._graph = ir.Graph([], [], nodes=[], name="main_graph")
-        self._tape = _building.OpRecorder(onnxscript.opset20, {})
+        self._tape: Any = _building.OpRecorder(onnxscript.opset20, {})  # type: ignore[abstract]
 
     def input(self) -> ir.Value:
         value = _tensors.SymbolicTensor(self._tape.opset, f"Input_{len(self._graph.inputs)}")
@@ -99,7 +101,8 @@ class Writer:
     def finish(self, outputs: Sequence[ir.Value]) -> ir.Model:
         self._graph.extend(self._tape.nodes)
         self._graph.outputs.extend(outputs)
-        functions = [ir.from_proto(f.to_function_proto()) for f in self._tape.functions.values()]
+        called = self._tape.functions.values()
+        functions = [ir.serde.deserialize_function(each.to_function_proto()) for each in called]
         model = ir.Model(self._graph, ir_version=IR_VERSION, functions=functions)
         _ir_passes.add_opset_imports(model)
         version_converter.convert_version(model, OPSET)
@@ -113,6 +116,11 @@ class Writer:
             for node in self._tape.nodes[before:]:
                 node.metadata_props[LAYER] = layer
         return results
+
+
+def _adaptive_pool(x: torch.Tensor, size: list[int]) -> torch.Tensor:
+    """PyTorch's own form goes on to change the strides of the mean."""
+    return x.mean((-2, -1), True) if size == [1, 1] else aten._adaptive_avg_pool2d(x, size)
 
 
 def _onnx_type(dtype: torch.dtype) -> ir.DataType:

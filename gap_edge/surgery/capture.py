@@ -82,6 +82,10 @@ def in_layer(name: str) -> Iterator[None]:
         notes["custom"] = outer
 
 
+def is_traced(tensor: Tensor) -> bool:
+    return tensor.is_meta or torch.compiler.is_exporting()
+
+
 def current_layer() -> str:
     return traceback.get_current_meta().get("custom", {}).get(LAYER, "")
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, fx, nn
 
-from gap_edge.surgery.capture import capture, in_layer, layer_of
+from gap_edge.surgery.capture import capture, in_layer, is_traced, layer_of
 
 aten = torch.ops.aten
 _ATTENTION = aten.scaled_dot_product_attention.default
@@ -46,7 +46,7 @@ class StretchRun(fx.Interpreter):
     def compute(self, node: fx.Node) -> Any:
         args, kwargs = self.fetch_args_kwargs_from_env(node)
         plain = len(args) == 3 and set(kwargs) <= {"scale"}
-        if node.target is _ATTENTION and plain and args[0].is_meta:
+        if node.target is _ATTENTION and plain and is_traced(args[0]):
             return _attention(*args, **kwargs)
         # A view that was valid when captured may not be on channels-last tensors.
         target = aten.reshape.default if node.target is aten.view.default else node.target
@@ -64,7 +64,8 @@ class Ops:
         for node in reversed(graph.nodes):
             if "aten._assert" in str(node.target):
                 graph.erase_node(node)
-        graph.eliminate_dead_code()
+        # By default an unused dropout stays, with all that leads to it, as in a second head.
+        graph.eliminate_dead_code(lambda node: node.is_impure(impure_random=False))
 
         own = dict(backbone.named_parameters(remove_duplicate=False))
         tensors = program.constants | own | dict(backbone.named_buffers(remove_duplicate=False))

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, fx, nn
 from torch.nn import functional
 
+from gap_edge.surgery.capture import is_traced
 from gap_edge.surgery.stretch import Stretch, StretchRun
 
 aten = torch.ops.aten
@@ -72,7 +73,7 @@ def batch_norm(
     They also serve a single value per channel, which the fused op refuses.
     """
     count = x.shape[0] * math.prod(x.shape[2:])
-    if not x.is_meta and count > 1:
+    if not is_traced(x) and count > 1:
         running = tuple(statistic.clone() for statistic in running)
         means, variances = running or (None, None)
         return functional.batch_norm(

@@ -87,6 +87,40 @@ def test_writes_through_a_view_are_kept():
     assert_equal_to_piece(trace(piece, EXAMPLES), piece, example(1))
 
 
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda y: y[:, :2].mul_(2),
+        lambda y: y.transpose_(2, 3),
+        lambda y: torch.add(y, 1, out=y),
+        lambda y: y.masked_fill_(y > 0, 2),
+    ],
+)
+def test_writes_between_layers_are_kept_and_change_no_weight(write):
+    first = nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4)).eval()
+    last, offset = nn.Linear(4, 2), torch.ones(2)
+
+    @torch.no_grad()
+    def piece(t):
+        write(y := first(t["x"]))
+        total = offset.clone()
+        total += last(y).sum((0, 1, 2))
+        return {"y": last(y), "total": total}
+
+    model = trace(piece, [{"x": torch.ones(n, 3, 6, 6)} for n in (2, 3)])
+    assert offset.tolist() == [1, 1]
+    assert_equal_to_piece(model, piece, {"x": torch.randn(5, 3, 6, 6)})
+
+
+def test_multiples_and_products_of_sizes_follow_them():
+    def piece(t):
+        rows, roll = len(t["x"]), len(t["roll"])
+        pairs = (t["x"] @ t["roll"].float().T).reshape(rows * roll)
+        return {"y": pairs / (6 * rows), "z": torch.ones(2 * roll), "w": t["step"] * rows}
+
+    assert_equal_to_piece(trace(piece, EXAMPLES), piece, example(4, 7))
+
+
 def test_inputs_that_are_one_tensor_stay_apart_and_outputs_may_repeat():
     def piece(t):
         difference = t["a"] - t["b"]

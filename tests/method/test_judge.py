@@ -89,7 +89,16 @@ def test_junk_is_not_learned(world):
 
 
 def test_the_same_roll_again_keeps_the_model_in_use(world, roll, in_use):
-    assert world.adapt(roll, previous=in_use).reason_code == "previous-as-good"
+    again = world.adapt(roll, previous=in_use)
+    assert again.reason_code == "previous-as-good" and not again.tensors["teaches"]
+    assert again.tensors["changed_share"] == in_use.tensors["changed_share"] > 0
+
+
+def test_a_model_in_use_that_learned_from_far_fewer_photos_is_replaced(world):
+    roll = world.photos([40] * 12)[0]
+    small = world.adapt(roll[::5])
+    assert small.use == "adapted"
+    assert world.adapt(roll, previous=small).reason_code == "more-consistent"
 
 
 def test_a_model_in_use_that_does_harm_gives_way_to_the_shipped_one(world, in_use):

@@ -242,3 +242,23 @@ def test_the_top_is_what_is_cheap_of_the_tail_and_at_least_a_block(name, side, f
     shape = (3, side, side)
     backbone, _ = split_head(torchvision.models.get_model(name).eval(), shape)
     assert next(iter(cut(backbone, shape, "top").tail.weights)) == f"tail.{first_weight}"
+
+
+def test_a_layer_whose_result_is_unused_is_no_part_of_the_tail():
+    class TwoHeads(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.conv, self.other, self.last = (
+                nn.Conv2d(3, 4, 8),
+                nn.BatchNorm1d(4),
+                nn.Linear(4, 4),
+            )
+
+        def forward(self, images):
+            pooled = self.conv(images).flatten(1)
+            F.dropout(self.other(pooled), training=self.training)
+            return self.last(pooled)
+
+    tail = cut(TwoHeads(), (3, 8, 8), "all").tail
+    assert {name.split(".")[1] for name in tail.weights} == {"conv", "last"}
+    assert not tail.statistics
