@@ -89,6 +89,7 @@ export interface Finished {
 export interface Tasks {
   openBundle(file: File): Promise<ChosenBundle>;
   openModel(file: File): Promise<ChosenModel>;
+  read(share: Pick<Job, "bundle" | "photos">, tell: (news: News) => void): Promise<void>;
   adapt(job: Job, tell: (news: News) => void): Promise<Finished>;
 }
 

@@ -34,9 +34,12 @@ const TYPES: Record<string, string> = {
 /** The server answers 404 for these paths. */
 export const withheld = new Set<string>();
 
+export const served: string[] = [];
+
 // The page, the test scripts, the kit and the scratch folder are served as one folder.
 const server = createServer((request, response) => {
   const path = new URL(request.url!, "http://localhost").pathname.replace(/\/$/, "/index.html");
+  served.push(path);
   const roots = withheld.has(path) ? [] : ["dist/page", "dist/tests", kit(), scratch];
   const file = roots.map((root) => join(root, path)).find(existsSync);
   response.writeHead(file ? 200 : 404, { "content-type": TYPES[extname(path)] ?? "text/plain" });

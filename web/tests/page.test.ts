@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import type { Page } from "playwright-core";
 import { adapt, choose, chooseBoth, download, file, idle, openPage, origin } from "./browser.ts";
-import { onDisk, recordOf, reload, useMethod } from "./browser.ts";
+import { onDisk, recordOf, reload, served, useMethod } from "./browser.ts";
 import { alteredBundle, bundleThatUses, demo, demoPhotos, folder, kit } from "./support.ts";
 import { python, pythonLabels, scratch, shell, textOf } from "./support.ts";
 
@@ -172,4 +172,26 @@ test("names stay text, and photos that cannot be decoded are listed", async (t) 
   assert.equal(await page.locator("#tiles .name").last().textContent(), `${MARKUP}.png`);
   assert.ok((await page.locator(".before .label").first().textContent())!.startsWith(MARKUP));
   assert.equal(await page.locator("img[src=x]").count(), 0);
+});
+
+test("several workers read a roll to the same model as one does", async (t) => {
+  const bundle = onDisk("adopting.gap", bundleThatUses("adapted"));
+  const runs = [];
+  for (const cores of [1, 2]) {
+    const page = await openPage(t);
+    await page.context().route("**/worker.js", async (route) => {
+      const script = await (await route.fetch()).text();
+      const body = `Object.defineProperty(navigator, "hardwareConcurrency", { value: ${cores} });`;
+      await route.fulfill({ contentType: "text/javascript", body: body + script });
+    });
+    await choose(page, "#bundle", bundle);
+    await choose(page, "#photos", [...demoPhotos(90), onDisk("torn.png", new Uint8Array(9))]);
+    served.length = 0;
+    assert.equal(await adapt(page), "");
+    const { images, skipped, model_sha256 } = await recordOf(page);
+    const workers = served.filter((path) => path === "/worker.js").length;
+    assert.deepEqual([workers, images, skipped.length], [cores === 1 ? 1 : 3, 90, 1]);
+    runs.push(model_sha256);
+  }
+  assert.equal(runs[0], runs[1]);
 });

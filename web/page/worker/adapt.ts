@@ -8,6 +8,7 @@ import type { Result, RunRecord } from "../../host/index.ts";
 import type { Finished, Job, Labelled, News } from "../messages.ts";
 import { bytesOf } from "./open.ts";
 import { phase } from "./phase.ts";
+import { readAhead } from "./read-ahead.ts";
 import { readPhotos } from "./read.ts";
 
 /** The share of a run between two saves. Each writes all that the run has learned. */
@@ -15,9 +16,10 @@ const SAVE_EVERY = 0.05;
 const FOREIGN = 0.5;
 
 export async function adapt(job: Job, tell: (news: News) => void): Promise<Finished> {
+  const reading = readAhead(job, tell);
   const engine = new Engine(ort, new Bundle(await bytesOf(job.bundle)));
   const inUse = job.inUse && (await bytesOf(job.inUse));
-  const { photos, skipped } = await readPhotos(engine, job, tell);
+  const { photos, skipped } = await readPhotos(engine, await reading, tell);
   requireEnough(photos.length, engine.bundle.manifest.methods[job.method].min_photos, skipped);
   const roll = await Promise.all(photos.map(({ reading }) => bytesOf(reading.activation)));
   const [keys, labels] = [photos.map(({ key }) => key), photos.map(({ label }) => label ?? null)];

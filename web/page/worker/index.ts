@@ -4,8 +4,9 @@ import { GapEdgeError, messageOf } from "../../host/errors.ts";
 import type { Reply, Tasks } from "../messages.ts";
 import { adapt } from "./adapt.ts";
 import { openBundle, openModel } from "./open.ts";
+import { read } from "./read-ahead.ts";
 
-const TASKS: Tasks = { openBundle, openModel, adapt };
+const TASKS: Tasks = { openBundle, openModel, read, adapt };
 const reply = (message: Reply) => postMessage(message);
 
 onmessage = ({ data }: MessageEvent<{ task: keyof Tasks; argument: never }>) =>

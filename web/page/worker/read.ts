@@ -6,15 +6,21 @@ import { encode, InputError, type Engine, type RunRecord } from "../../host/inde
 import type { Job, News, Photo, Reading } from "../messages.ts";
 import { phase } from "./phase.ts";
 
+export const READING = "Reading photos";
 const THUMBNAIL_SIDE = 240;
 const DIGESTED_BYTES = 65_536;
 
-export async function readPhotos(engine: Engine, job: Job, tell: (news: News) => void) {
-  const progress = phase("Reading photos", tell);
+export async function readPhotos(
+  engine: Engine,
+  job: Pick<Job, "photos">,
+  tell: (news: News) => void,
+) {
+  const progress = phase(READING, tell);
   const photos: (Job["photos"][number] & { reading: Reading })[] = [];
   const skipped: RunRecord["skipped"] = [];
   const untold: Reading[] = [];
-  for (const [index, photo] of job.photos.entries()) {
+  let left = job.photos.filter((photo) => !photo.reading).length;
+  for (const photo of job.photos) {
     try {
       const reading = photo.reading ?? (await read(engine, photo));
       photos.push({ ...photo, reading });
@@ -23,7 +29,7 @@ export async function readPhotos(engine: Engine, job: Job, tell: (news: News) =>
       if (!(error instanceof InputError)) throw error;
       skipped.push({ path: photo.path, reason: error.message });
     }
-    if (progress((index + 1) / job.photos.length) && untold.length) {
+    if (!photo.reading && progress(1 - --left / job.photos.length) && untold.length) {
       tell({ kind: "read", readings: untold.splice(0) });
     }
   }
