@@ -67,6 +67,7 @@ class _Recorder(TorchDispatchMode):
         # Tensors hash by identity, and so do their storages.
         self._values: dict[Tensor, ir.Value] = {}
         self._constants: dict[Tensor, ir.Value] = {}
+        self._read: set[torch.UntypedStorage] = set()
         self._writes: dict[torch.UntypedStorage, int] = {}
         self._writes_seen: dict[Tensor, int] = {}
         for tensor in inputs:
@@ -83,12 +84,13 @@ class _Recorder(TorchDispatchMode):
         self, func: OpOverload, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
+        varies = any(map(self._varies, tree_leaves((args, kwargs))))
+        if func._schema.is_mutable and (varies or args[0].untyped_storage() in self._read):
+            return self._overwrite(func, args, kwargs)
+        if not varies or func is aten.sym_size.int:
+            return func(*args, **kwargs)
         if not func._schema.returns:  # It only asserts something.
             return None
-        if func._schema.is_mutable:
-            return self._overwrite(func, args, kwargs)
-        if func is aten.sym_size.int or not any(map(self._varies, tree_leaves((args, kwargs)))):
-            return func(*args, **kwargs)
         if is_translated(func):
             return self._write(func, args, kwargs)
         with self:
@@ -96,9 +98,7 @@ class _Recorder(TorchDispatchMode):
 
     def _write(self, op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         blanks, settings = tree_map_only(Tensor, lambda each: each.to("meta"), (args, kwargs))
-        if any(
-            argument.name == "device" for argument in op._schema.arguments if argument.kwarg_only
-        ):
+        if any(each.name == "device" and each.kwarg_only for each in op._schema.arguments):
             settings["device"] = "meta"
         result = op(*blanks, **settings)
         operands, options = tree_map(self._operand, (list(args), kwargs))
@@ -116,7 +116,7 @@ class _Recorder(TorchDispatchMode):
         """As the op that returns a copy, which the tensor stands for from then on."""
         name, _, overload = op.__name__.partition("_.")
         copying = getattr(getattr(aten, name, None), overload, None)
-        if copying is None or torch.Tag.inplace_view in op.tags:
+        if copying is None or torch.Tag.inplace_view in op.tags or args[0] not in self._values:
             raise _Tangled(op)
         with self:
             result = copying(*args, **kwargs)
@@ -127,7 +127,7 @@ class _Recorder(TorchDispatchMode):
 
     def _varies(self, argument: object) -> bool:
         if isinstance(argument, Tensor):
-            return argument in self._values or argument.untyped_storage() in self._writes
+            return argument in self._values
         return type(argument) is int and bool(self._factors(argument)[1])
 
     def _operand(self, argument: object) -> object:
@@ -146,6 +146,7 @@ class _Recorder(TorchDispatchMode):
             if tensor.is_meta:  # A constant that was made on its input's device has no values.
                 raise _Tangled
             self._constants[tensor] = self._writer.constant(tensor.detach().numpy())
+            self._read.add(tensor.untyped_storage())
         return self._values.get(tensor) or self._constants[tensor]
 
     def _bind(self, tensor: Tensor, value: ir.Value) -> None:

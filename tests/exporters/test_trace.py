@@ -112,6 +112,16 @@ def test_writes_between_layers_are_kept_and_change_no_weight(write):
     assert_equal_to_piece(model, piece, {"x": torch.randn(5, 3, 6, 6)})
 
 
+def test_a_constant_may_change_between_its_uses():
+    def piece(t):
+        scale = torch.ones(6).mul_(2)
+        first = t["x"] * scale
+        scale[0] += 1
+        return {"y": first + t["x"] * scale}
+
+    assert_equal_to_piece(trace(piece, EXAMPLES), piece, example(4))
+
+
 def test_multiples_and_products_of_sizes_follow_them():
     def piece(t):
         rows, roll = len(t["x"]), len(t["roll"])
