@@ -83,7 +83,9 @@ class Tuning:
     """The weight of predicting where the witnesses place a photo."""
     alignment: float = 0.5
     """The weight of equation 3."""
-    rehearsal: float = 1.0
+    rehearsal: float = 2.0
+    tether: float = 4.0
+    """Holds the features to the shipped ones, in a roll that lacks half of the classes."""
     absent_below: float = 3.0
     """A class with this many photos is rehearsed half as much as one with none."""
     class_kept: float = 0.35

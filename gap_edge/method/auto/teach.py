@@ -4,7 +4,8 @@
 
 Mimicry is the error in predicting the photo's point, which says more of what the witness sees than
 a label can. Rehearsal teaches the classes that the roll lacks from made-up features: the source's
-class, moved to this camera, and varied as the photo varies from its own class.
+class, moved to this camera, and varied as the photo varies from its own class. Those say
+nothing to the extractor, so the more classes are lacking, the less its features may drift.
 
 The extractor ends in a linear layer, which `fold` multiplies into the head.
 """
@@ -123,10 +124,12 @@ def loss(tuning: Tuning) -> Piece:
         shipped = rows_of("units") * rows_of("lengths")[:, None]
         variation = shipped - rows_of("members") @ tensors["class_means"]
         *_, rehearsal = student(absent @ tensors["made_up"] + variation, absent)
-        lacking = (absence.sum() / (1 - absence).sum().clamp(min=1)).sqrt()
+        drift = ((tensors["features"] - shipped) / tensors["student.spread"]).square().sum(1)
+        lacking = absence.sum() / (1 - absence).sum().clamp(min=1)
+        keeping = tuning.rehearsal * lacking.sqrt() * rehearsal + tuning.tether * lacking * drift
 
         known = 1 - rows_of("foreign")
-        more = imitation + tuning.mimicry * mimicry + tuning.rehearsal * known * lacking * rehearsal
+        more = imitation + tuning.mimicry * mimicry + known * keeping
         return alignment.extractor_loss(
             logits.softmax(1), rows_of("lesson_weights"), tensors, more, tuning.alignment * known
         )
