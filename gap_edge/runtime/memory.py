@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gap_edge.bundle.manifest import Graph, Manifest, Port, Tensor
+from gap_edge.bundle.manifest import Graph, Manifest, Port
 from gap_edge.bundle.program import Epoch, Method, Run, Sweep
 from gap_edge.bundle.reader import prefix_chain
 from gap_edge.errors import InputError
@@ -70,7 +70,7 @@ def fit(manifest: Manifest, method: Method, settings: Settings, photos: int) -> 
 
 def _reading_bytes(manifest: Manifest, photos: int, threads: int | None) -> int:
     pieces = [manifest.graphs[name] for name in prefix_chain(manifest)]
-    weights = [sum(_loaded_bytes(manifest.tensors[n]) for n in piece.constants) for piece in pieces]
+    weights = [sum(_loaded_bytes(manifest, n) for n in piece.constants) for piece in pieces]
     # The last piece loads first.
     loading = max(sum(weights[at + 1 :]) + LOADING_COPIES * own for at, own in enumerate(weights))
     lanes, _ = into_lanes(threads or available_cores())
@@ -79,8 +79,11 @@ def _reading_bytes(manifest: Manifest, photos: int, threads: int | None) -> int:
     return overhead + max(loading, working)
 
 
-def _loaded_bytes(tensor: Tensor) -> int:
-    """A narrower weight may be widened to float32 as it loads."""
+def _loaded_bytes(manifest: Manifest, name: str) -> int:
+    """A narrower weight may be widened to float32 as it loads. The witness computes in its int8."""
+    tensor = manifest.tensors[name]
+    if name.startswith("witness.") and tensor.dtype == "int8":
+        return tensor.nbytes
     return max(tensor.nbytes, 4 * math.prod(tensor.shape))
 
 

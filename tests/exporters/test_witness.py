@@ -23,6 +23,7 @@ from gap_edge.exporters.frozen import pieces
 from gap_edge.method.gap import gap
 from gap_edge.models.witness import WitnessEncoder
 from gap_edge.photos import find_by_label, find_photos, load
+from gap_edge.runtime import memory
 from gap_edge.runtime.roll.encoder import Encoder
 from gap_edge.training.source import train
 from gap_edge.training.witness import hear
@@ -98,6 +99,14 @@ def test_a_row_ends_in_the_witness_s_feature_also_when_made_in_pieces(files, exp
     images = torch.from_numpy(np.stack([load(photo, SIZE) for photo in photos]))
     expected = WitnessEncoder(str(files / "witness"), SIZE)(images).numpy()
     assert (rows[:, -96:] * expected).sum(1).min() > 0.99
+
+
+def test_a_memory_limit_counts_the_witness_s_int8_weights_as_they_are(files, exported):
+    with Bundle(files / "model.gap") as bundle:
+        manifest = bundle.manifest
+    rounded = {name: it for name, it in manifest.tensors.items() if it.dtype == "int8"}
+    assert rounded
+    assert all(memory._loaded_bytes(manifest, name) == it.nbytes for name, it in rounded.items())
 
 
 def test_a_model_that_knows_nothing_learns_from_the_witness(files, exported, tmp_path):
