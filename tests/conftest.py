@@ -46,7 +46,7 @@ def _build_digits(folder):
     from gap_edge.training.source import train
 
     handwritten = digits.handwritten()
-    digits.save(handwritten[400:600], folder / "camera_roll", labelled=False)
+    digits.save(handwritten[:200], folder / "camera_roll", labelled=False)
     digits.save(handwritten[200:400], folder / "handwritten", labelled=True)
     printed = digits.save(digits.printed(40), folder / "printed", labelled=True)
     train(printed, "lenet", epochs=15).checkpoint.save(folder / "src.pt")
