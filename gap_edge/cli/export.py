@@ -50,7 +50,7 @@ def command(checkpoint: Path, out: Path, as_json: bool, **settings: Any) -> None
     require_writable(out)
     with terminal.progress_bar() as on_progress:
         exported = export_checkpoint(checkpoint, out, on_progress=on_progress, **settings)
-    gc.freeze()  # Or Python takes a second to look through them as it exits.
+    gc.freeze()  # Or Python takes a second to look through tracing's objects as it exits.
     terminal.warn_skipped(exported.skipped)
     terminal.warn(*exported.notes)
     manifest = exported.manifest

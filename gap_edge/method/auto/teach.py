@@ -1,6 +1,6 @@
 """One loop trains the extractor under the frozen head, with its shipped statistics.
 
-    loss = cross-entropy with the vote + equation 3 + mimicry + rehearsal
+    loss = cross-entropy with the vote + equation 3 + mimicry + rehearsal + drift
 
 Mimicry is the error in predicting the photo's point, which says more of what the witness sees than
 a label can. Rehearsal teaches the classes that the roll lacks from made-up features: the source's
